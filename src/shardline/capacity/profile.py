@@ -152,7 +152,7 @@ def _name_savings(layout: Layout, entity: Entity) -> dict[str, int]:
 
 
 def rollups_of(schema: Schema, source: Entity) -> list[Entity]:
-    return [schema.entities[name] for name, of in schema.rollup_sources.items() if of == source.name]
+    return [schema.entities[name] for name, of in schema.source_by_rollup.items() if of == source.name]
 
 
 def _guess(field: Field) -> Any:

@@ -68,7 +68,7 @@ def publish(
         facts = _facts(backend, stored, schema)
         catalog = transitions.published(stored, schema, facts, backend.now())
         if creating:  # while these tables had no stack, nothing read their streams
-            exact = [name for name, of in schema.rollup_sources.items() if not schema.entities[of].expires]
+            exact = [name for name, of in schema.source_by_rollup.items() if not schema.entities[of].expires]
             catalog = transitions.rebuilding(catalog, exact, facts, whole=False)
         if schema.rollups and not stored.schema.rollups:  # the streams hold a day of earlier changes
             catalog = replace(catalog, rollups_since=int(backend.now()) - _STREAM_CLOCK_ERROR_SECONDS)
@@ -86,7 +86,7 @@ def rebuild(backend: Backend, rollup: str, lose_expired: bool = False) -> None:
 
     def following(stored: Catalog) -> Catalog:
         schema = moves.heading_for(stored).schema
-        if rollup not in (rollups := schema.rollup_sources):
+        if rollup not in (rollups := schema.source_by_rollup):
             known = choices(rollup, rollups) if rollups else "the deployed schema has none"
             raise NotFound(f"unknown rollup {rollup!r}; {known}")
         if schema.entities[source := rollups[rollup]].expires and not lose_expired:
@@ -159,7 +159,7 @@ def _withdraw(backend: Backend, schema: Schema) -> None:
 def _start(backend: Backend, before: Catalog, after: Catalog, jobs: Iterable[str]) -> None:
     """Each job waits for the writers of the earlier catalog, and for Lambda if a stream's filter is changing."""
     old, settle = before.schema, max(before.timing.settle, after.timing.settle)
-    streamed = {of for name, of in old.rollup_sources.items() if before.entities[name].table.ready}
+    streamed = {of for name, of in old.source_by_rollup.items() if before.entities[name].table.ready}
     waits = {}
     for name in jobs:
         job = after.jobs[name]

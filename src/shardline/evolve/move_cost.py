@@ -31,7 +31,7 @@ def move_cost(facts: TableFacts, schema: Schema, timing: Timing) -> MoveCost:
     seconds = facts.items / _COPIES_A_SECOND
     if schema.capacity:  # which autoscaling raises for the move, as for any load
         seconds = max(seconds, own / (schema.capacity.write[1] * schema.table_count * _SHARE_OF_CAPACITY))
-    counted = list(schema.rollup_sources.values())
+    counted = list(schema.source_by_rollup.values())
     followers = max(
         (_READS_FOR_A_ROLLUP * counted.count(name) + one.publish for name, one in schema.entities.items()),
         default=0,

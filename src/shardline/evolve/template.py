@@ -32,6 +32,6 @@ def _stream_filter(following: Catalog, stored: Catalog) -> str:
     So it also passes the sources of the rollups that this deploy removes.
     """
     sides = (following, stored, stored.overlaid(stored.successors))
-    sources = {name for catalog in sides for name in catalog.schema.rollup_sources.values()}
+    sources = {name for catalog in sides for name in catalog.schema.source_by_rollup.values()}
     prefixes = [prefix for name in sources for prefix in sort_prefixes(following, name)]
     return json.dumps(list(map(prefix_filter, sorted(prefixes))), separators=(",", ":"))

@@ -90,7 +90,7 @@ class ErasureStep(Step):
     @cached_property
     def rollups(self) -> dict[str, str]:
         """Those of the erased entities, each with its source."""
-        return {name: of for name, of in self.layout.schema.rollup_sources.items() if of in self.coverages}
+        return {name: of for name, of in self.layout.schema.source_by_rollup.items() if of in self.coverages}
 
     def prefixes(self) -> list[Prefixes]:
         return [self.stored.table(name).prefixes for name in self.coverages]

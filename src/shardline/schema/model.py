@@ -254,7 +254,7 @@ class Schema(Struct, frozen=True):
         return [entity for entity in self.entities.values() if entity.rollup]
 
     @property
-    def rollup_sources(self) -> dict[str, str]:
+    def source_by_rollup(self) -> dict[str, str]:
         """By rollup, the entity that it counts."""
         return {name: entity.rollup.of for name, entity in self.entities.items() if entity.rollup}
 

@@ -114,7 +114,7 @@ class BatchWriter:
             live = [row for row in rows if not expiries[row] or is_visible(expiries[row], now)]
             self.tally.expired += len(rows) - len(live)
             # Any other expired write still matters: it replaces an older item, or counts in a rollup.
-            counted = entity.name in run.layout.schema.rollup_sources.values()
+            counted = entity.name in run.layout.schema.source_by_rollup.values()
             if entity.append_only and not counted and not may_have_companions(run.layout, entity.name):
                 rows = live
         if run.conditional and entity.newest_by:  # within a version, the first replaces the others
