@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from shardline import Unavailable
+from shardline import Store, Unavailable
 from shardline.schema.jsontext import parse_json, to_json
 from tests.faults.faulty import Killed
 from tests.feed.bus import Bus, replica
@@ -109,18 +109,26 @@ def test_the_receipt_of_a_write_that_was_in_time_outlasts_a_move(write, then):
         assert read_all(cloud) == before
 
 
+def two_creates(readings):
+    writes = [{"entity": "reading", "put": reading(number, 1)} for number in (1, 2)]
+    return Store(readings._context.link).transact(writes, idempotency_key="k")
+
+
 @pytest.mark.parametrize("late", [False, True])
-def test_a_retry_finds_the_item_whose_key_was_generated(late):
+@pytest.mark.parametrize(
+    ("write", "items"), [(WRITES["create"], 1), (two_creates, 2)], ids=["put", "transact"]
+)
+def test_a_retry_finds_the_items_whose_keys_were_generated(late, write, items):
     def source(more):
         return schema(more, FIELDS + ', serial = { type = "string", generate = "uuid7" }', sort='["serial"]')
 
     with filled(source(""), 1) as cloud:
         if late:
-            land_late(cloud, WRITES["create"], source("shards = 4"))
+            land_late(cloud, write, source("shards = 4"))
         else:
-            first = WRITES["create"](cloud.store["reading"])
+            first = write(cloud.store["reading"])
             cloud.deploy(source("shards = 4"))
         cloud.settle()
         with pytest.raises(Unavailable, match="may or may not") if late else nullcontext():
-            assert WRITES["create"](cloud.connect()["reading"]) == first
-        assert len(read_all(cloud)) == (1 if late else 2)
+            assert write(cloud.connect()["reading"]) == first
+        assert len(read_all(cloud)) == (1 if late else 1 + items)

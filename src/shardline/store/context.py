@@ -16,7 +16,7 @@ from shardline.write.commit import Commit
 from shardline.write.companions import Superseded
 from shardline.write.decide import Decision
 from shardline.write.receipts import Receipt
-from shardline.write.requests import Write
+from shardline.write.requests import Write, with_keys_from
 
 T = TypeVar("T")
 
@@ -65,7 +65,8 @@ class Context(Struct, frozen=True):
         def prepare(layout: Layout) -> "tuple[Layout, list[Write], Commit]":
             writes, receipt = parse(layout), None
             if idempotency_key is not None:
-                receipt = Receipt.of(layout, self.tenant, idempotency_key, writes)
+                receipt = Receipt.of(layout, self.tenant, idempotency_key, writes, self.backend.now())
+                writes = with_keys_from(receipt.seed, writes)
             return layout, writes, Commit(self.backend, layout, writes, receipt, numbered)
 
         restarts = 0

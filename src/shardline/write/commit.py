@@ -30,7 +30,7 @@ from shardline.write.companions import (
 from shardline.write.decide import Decision, Stored, decide, decide_puts, is_blind
 from shardline.write.in_place import goes_in_place, patch_of, was_applied
 from shardline.write.item_write import ItemWrite
-from shardline.write.receipts import UNKNOWN_FATE, Receipt, place_hashes
+from shardline.write.receipts import UNKNOWN_FATE, Receipt, Receipted, place_hashes
 from shardline.write.requests import Write
 
 T = TypeVar("T")
@@ -225,9 +225,7 @@ class Commit:
             return None
         raw = self._tables.get(self._receipt.address, True, self._deadline)
         replayed = raw and self._receipt.replay(self._layout, self._writes, raw, self._backend.now())
-        if replayed and not late.receipt_holds(
-            self._backend, self._layout, self._writes, raw, replayed[0].record
-        ):
+        if replayed and not late.receipt_holds(self._backend, self._layout, Receipted.of(raw, self._writes)):
             raise Unavailable(UNKNOWN_FATE)
         return replayed or None
 

@@ -10,7 +10,6 @@ from shardline.errors import Unavailable
 from shardline.format import stamps
 from shardline.format.router import Address
 from shardline.format.system import raw_attributes, system_item
-from shardline.schema.records import Record
 from shardline.table.actions import EXISTS, Delete, Update
 from shardline.table.backend import Backend
 from shardline.write.companions import Superseded, check_current, reconcile
@@ -54,20 +53,11 @@ def holds(backend: Backend, then: Layout, entity: str, address: Address, stamp: 
     return False
 
 
-def receipt_holds(
-    backend: Backend, layout: Layout, writes: list[Write], stored: Any, record: Record | None
-) -> bool:
-    """The same for the writes of a receipt, whose writer may have died before it could ask. Raises Superseded.
-
-    `record` is the item that a lone write's receipt holds.
-    """
-    keys = [record if len(writes) == 1 and write.generates_key else write.key for write in writes]
-    if not all(keys):
-        return True  # it has been erased
-    addresses = [
-        layout.encoder(w.entity.name).address(key or {}) for w, key in zip(writes, keys, strict=True)
-    ]
-    receipted, places = Receipted.of(stored, writes), place_hashes(layout, writes, addresses)
+def receipt_holds(backend: Backend, layout: Layout, receipted: Receipted) -> bool:
+    """The same for the writes of a receipt, whose writer may have died before it could ask. Raises Superseded."""
+    writes = receipted.writes
+    addresses = [layout.encoder(write.entity.name).address(write.key) for write in writes]
+    places = place_hashes(layout, writes, addresses)
     check_current(backend, layout, {write.entity.name for write in writes})
     if receipted.places is None or set(places) <= set(receipted.places):
         return True

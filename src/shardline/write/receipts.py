@@ -16,27 +16,29 @@ from shardline.format.visibility import is_visible, milliseconds
 from shardline.schema.tenants import Tenant
 from shardline.table.actions import Put, number_below
 from shardline.write.decide import Decision
-from shardline.write.requests import Write
+from shardline.write.requests import Write, new_seed, with_keys_from
 
 RECEIPT_SECONDS = 86400
 UNKNOWN_FATE = "the write may or may not have been applied; read the item"
 MAX_KEY_LENGTH = 255
 RECEIPT_PREFIXES = ("~receipt#", "~receipt")
-_REQUEST, _STAMPS, _PLACES, _TOMBSTONES = "~request", "~stamps", "~places", "~tombstones"
+_REQUEST, _STAMPS, _PLACES, _TOMBSTONES, _SEED = "~request", "~stamps", "~places", "~tombstones", "~seed"
 
 
 class Receipt(Struct, frozen=True):
     address: Address
     request: str  # a hash of the writes as they were given, to catch a key that is used for something else
+    seed: str | None  # of the keys that they generate, by which a retry finds their items
 
     @classmethod
-    def of(cls, layout: Layout, tenant: Tenant, key: str, writes: list[Write]) -> "Receipt":
+    def of(cls, layout: Layout, tenant: Tenant, key: str, writes: list[Write], now: float) -> "Receipt":
         if not isinstance(key, str) or not 1 <= len(key) <= MAX_KEY_LENGTH:
             raise Invalid(
                 f"an idempotency key is text of 1 to {MAX_KEY_LENGTH} characters", "Idempotency-Key"
             )
         address = receipt_address(layout, RECEIPT_PREFIXES[1], _hash([ascii(tenant.claim), ascii(key)]))
-        return cls(address, _request_hash(writes, with_implied=False))
+        seed = new_seed(now) if any(write.generates_key for write in writes) else None
+        return cls(address, _request_hash(writes, with_implied=False), seed)
 
     def put(
         self, decisions: list[Decision] | None, now: float, stored: Any = None, places: Sequence[str] = ()
@@ -59,6 +61,8 @@ class Receipt(Struct, frozen=True):
             names.EXPIRY: expiry * 1000,
             names.TTL: expiry,
         }
+        if self.seed:
+            values[_SEED] = self.seed
         if tombstones := [d.stamp for d in decisions if d.item and d.record is None]:
             values[_TOMBSTONES] = tombstones
         return Put(self.address, system_item(self.address, values), expected)
@@ -91,36 +95,34 @@ def receipt_address(layout: Layout, prefix: str, digest: str) -> Address:
 class Receipted(Struct, frozen=True):
     """What a stored receipt says of where and when its writes were made."""
 
-    places: list[str] | None  # None in one from before release 0.3
+    writes: list[Write]  # with the keys that they were given then
+    places: list[str] | None  # None in an older release's that cannot tell
     made_at: float
-    stamps: list[str | None]  # of each write whose item can be looked at
+    stamps: list[str | None]  # of each write that stored something
 
     @classmethod
     def of(cls, stored: Any, writes: list[Write]) -> "Receipted":
-        places, ttl, stamps, tombstones = values_in(stored, _PLACES, names.TTL, _STAMPS, _TOMBSTONES)
+        places, ttl, stamps, tombstones, seed = values_in(
+            stored, _PLACES, names.TTL, _STAMPS, _TOMBSTONES, _SEED
+        )
+        if not seed and any(write.generates_key for write in writes):
+            places = None
         deleted = iter(tombstones or ())
         stamps = [
             next(deleted, None) if write.kind == "delete" else None if write.kind == "check" else stamp
             for write, stamp in zip(writes, stamps, strict=True)
         ]
-        stamps = [s if is_traceable(w, writes) else None for w, s in zip(writes, stamps, strict=True)]
-        return cls(places, ttl - RECEIPT_SECONDS, stamps)
+        return cls(with_keys_from(seed, writes), places, ttl - RECEIPT_SECONDS, stamps)
 
 
 def place_hashes(layout: Layout, writes: list[Write], addresses: list[Address]) -> list[str]:
     """A hash of where these items are read, and then one of where their copies are, if they have any."""
-    own: list[Address] = []
-    copies: list[Address] = []
-    for write, address in zip(writes, addresses, strict=True):
-        if is_traceable(write, writes):
-            own.append(address)
-            copies += layout.copies(write.entity.name, address) - {address} or {address}
-    return [_hash(side)[:12] for side in ([own] if copies == own else [own, copies])]
-
-
-def is_traceable(write: Write, writes: list[Write]) -> bool:
-    """Whether a retry can find its item. Only a lone write's receipt has the key that was generated."""
-    return len(writes) == 1 or not write.generates_key
+    copies = [
+        copy
+        for write, address in zip(writes, addresses, strict=True)
+        for copy in layout.copies(write.entity.name, address) - {address} or {address}
+    ]
+    return [_hash(side)[:12] for side in ([addresses] if copies == addresses else [addresses, copies])]
 
 
 def _request_hash(writes: list[Write], with_implied: bool) -> str:

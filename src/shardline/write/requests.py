@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, repeat
+from secrets import token_hex
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -115,6 +116,26 @@ def parse_puts(entity: Entity, subjects: Sequence[Any], now: float) -> list[Writ
         raise checked.errors[min(checked.errors)]
     keys = to_records({name: checked.columns[name] for name in entity.key})
     return list(map(Write, repeat(entity), repeat("put"), keys, checked.records(), given, unsettled))
+
+
+def new_seed(now: float) -> str:
+    return f"{int(now * 1e6)} {token_hex(16)}"
+
+
+def with_keys_from(seed: str | None, writes: list[Write]) -> list[Write]:
+    """Those that generate their keys get the ones that this seed always gives them."""
+    if not seed:
+        return writes
+
+    def keyed(position: int, write: Write) -> Write:
+        entity, at = write.entity, int(seed.split()[0]) + position
+        occasion = Occasion(at, lambda _: (at, f"{seed} {position}".encode()))
+        record = check_record(
+            entity, {**write.given, **occasion.values(lacking(entity.generated, write.given), 0)}
+        )
+        return replace(write, key={name: record[name] for name in entity.key}, values=record)
+
+    return [keyed(position, write) if write.generates_key else write for position, write in enumerate(writes)]
 
 
 def _respelled(entity: Entity, subject: Any) -> Any:
