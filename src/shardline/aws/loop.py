@@ -5,17 +5,43 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from operator import methodcaller
 from queue import Empty
 from typing import Any, Generic, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from shardline.aws.scheduler import Inbox, Scheduler
+from shardline.aws.scheduler import Inbox, Process, Scheduler, this_process
 
 T = TypeVar("T")
 
-MOST_CALLS = 256  # under way on one loop. More would only use up their time waiting for a connection
+# Under way on one loop, and so its connections: a `gather` of any size stays well within the usual limit of open files.
+MOST_CALLS = 256
+
+
+class PerLoop(Generic[T]):
+    """A value for each loop, made when it is first needed, and dropped once another finds that loop closed."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._values: dict[tuple[Process, asyncio.AbstractEventLoop], T] = {}
+
+    def get(self) -> T:
+        if (owner := (this_process(), asyncio.get_running_loop())) not in self._values:
+            for process, loop in list(self._values):
+                if process == owner[0] and loop.is_closed():  # a child must not close its parent's
+                    self._values.pop((process, loop), None)
+            self._values[owner] = self._make()
+        return self._values[owner]
+
+    def pop(self) -> T | None:
+        return self._values.pop((this_process(), asyncio.get_running_loop()), None)
+
+
+class Turns(PerLoop[asyncio.Semaphore]):
+    """A call holds one while it runs, so that its deadline does not pass as it waits for a connection."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda: asyncio.Semaphore(MOST_CALLS))
 
 
 class Scope:
@@ -102,15 +128,6 @@ class LoopScheduler(Scheduler):
     def __init__(self) -> None:
         super().__init__()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._turns: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
-
-    def turn(self) -> asyncio.Semaphore:
-        """For a call to hold while it runs. Its deadline starts once it has one."""
-        if (turns := self._turns.get(loop := asyncio.get_running_loop())) is None:
-            for ended in filter(methodcaller("is_closed"), list(self._turns)):
-                self._turns.pop(ended, None)
-            turns = self._turns[loop] = asyncio.Semaphore(MOST_CALLS)
-        return turns
 
     def sleep(self, seconds: float) -> None:
         wait_for(asyncio.sleep, seconds)

@@ -8,6 +8,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from math import ceil, inf
 from typing import Any, cast
 
@@ -15,14 +16,13 @@ import pycurl
 from msgspec.structs import replace
 
 from shardline.aws.account import Account, Keys
-from shardline.aws.loop import wait_for
+from shardline.aws.loop import MOST_CALLS, PerLoop, wait_for
 from shardline.aws.renewal import Renewal
-from shardline.aws.scheduler import Process, Scheduler, this_process
+from shardline.aws.scheduler import Scheduler
 from shardline.aws.signing import Headers
 from shardline.aws.transport import CONNECT_SECONDS, IDLE_SECONDS, USER_AGENT, Endpoint, Reply
 
 _KEYS_SECONDS = 15.0  # botocore refreshes keys minutes before they expire
-_MOST_CONNECTIONS = 256  # a `gather` of any size stays well within the usual limit of open files
 _OPTIONS = {
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.USERAGENT: USER_AGENT,
@@ -37,17 +37,17 @@ _HEADER = re.compile(r"^(x-amz-crc32|date): *(.*)\r", re.IGNORECASE | re.MULTILI
 class LoopTransport(Endpoint):
     def __init__(self, account: Account, service: str, scheduler: Scheduler) -> None:
         super().__init__(replace(account, keys=_HeldKeys(account.keys, scheduler)), service)
-        self._options: dict[int, Any] = {pycurl.URL: self.address, **_OPTIONS}
+        options: dict[int, Any] = {pycurl.URL: self.address, **_OPTIONS}
         if ca_bundle := self.ca_bundle() or os.environ.get("SSL_CERT_FILE"):
-            self._options[pycurl.CAINFO] = ca_bundle
+            options[pycurl.CAINFO] = ca_bundle
         if self.on_this_machine:
-            self._options[pycurl.NOPROXY] = "*"
-        self._pools: dict[tuple[Process, asyncio.AbstractEventLoop], _Connections] = {}
+            options[pycurl.NOPROXY] = "*"
+        self._pools = PerLoop(partial(_Connections, options))
 
     def __call__(self, operation: str, body: bytes, timeout: float) -> Reply:
         headers = self.signer.headers(operation, body)
         try:
-            return wait_for(self._pool().post, headers, body, timeout)
+            return wait_for(self._pools.get().post, headers, body, timeout)
         except TimeoutError:
             raise self.failure("no connection came free in time", True) from None
         except pycurl.error as error:
@@ -56,16 +56,8 @@ class LoopTransport(Endpoint):
             raise self.failure(cause, code == pycurl.E_OPERATION_TIMEDOUT) from None
 
     def close(self) -> None:
-        if pool := self._pools.pop((this_process(), asyncio.get_running_loop()), None):
+        if pool := self._pools.pop():
             pool.close()
-
-    def _pool(self) -> "_Connections":
-        if (owner := (this_process(), asyncio.get_running_loop())) not in self._pools:
-            for process, loop in list(self._pools):
-                if process == owner[0] and loop.is_closed():  # a child must not close its parent's
-                    self._pools.pop((process, loop), None)
-            self._pools[owner] = _Connections(self._options)
-        return self._pools[owner]
 
 
 class _Connections:
@@ -73,10 +65,10 @@ class _Connections:
 
     def __init__(self, options: dict[int, Any]) -> None:
         self._options, self._multi = options, pycurl.AsyncCurlMulti()
-        self._multi.setopt(pycurl.M_MAXCONNECTS, _MOST_CONNECTIONS)
+        self._multi.setopt(pycurl.M_MAXCONNECTS, MOST_CALLS)
         # A handle for each connection, made when first needed. libcurl's own queue is slow when it is long.
         self._free: asyncio.LifoQueue[pycurl.Curl | None] = asyncio.LifoQueue()
-        for _ in range(_MOST_CONNECTIONS):
+        for _ in range(MOST_CALLS):
             self._free.put_nowait(None)
 
     async def post(self, headers: Headers, body: bytes, timeout: float) -> Reply:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, Coroutine, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
-from shardline.aws.loop import LoopScheduler
+from shardline.aws.loop import LoopScheduler, Turns
 from shardline.aws.meter import Meter
 from shardline.aws.retry import PATIENCE_SECONDS
 from shardline.schema.model import Schema
@@ -25,21 +25,21 @@ T = TypeVar("T")
 class AsyncResults(Generic[M]):
     """As `Results`, with `async for` in place of `for`."""
 
-    def __init__(self, sync: Results[M]) -> None:
-        self._sync = sync
+    def __init__(self, sync: Results[M], turns: Turns) -> None:
+        self._sync, self._turns = sync, turns
 
     @property
     def read_units(self) -> float:
         return self._sync.read_units
 
     def __aiter__(self) -> AsyncStream[M]:
-        return AsyncStream(self._sync, self._sync.runs)
+        return AsyncStream(self._turns, self._sync.runs)
 
     def runs(self) -> AsyncStream[list[M]]:
-        return AsyncStream(self._sync, lambda: _singly(self._sync.runs()))
+        return AsyncStream(self._turns, lambda: _singly(self._sync.runs()))
 
     def json_runs(self) -> AsyncStream[list[bytes]]:
-        return AsyncStream(self._sync, lambda: _singly(self._sync.json_runs()))
+        return AsyncStream(self._turns, lambda: _singly(self._sync.json_runs()))
 
     json = awaited(Results.json)
     page = awaited(Results[M].page)
@@ -59,8 +59,8 @@ if TYPE_CHECKING:
 class AsyncEntityStore(Generic[M]):
     """As `EntityStore`, awaited."""
 
-    def __init__(self, sync: EntityStore[M]) -> None:
-        self._sync, self.name = sync, sync.name
+    def __init__(self, sync: EntityStore[M], turns: Turns) -> None:
+        self._sync, self._turns, self.name = sync, turns, sync.name
 
     @overload
     def query(
@@ -69,12 +69,12 @@ class AsyncEntityStore(Generic[M]):
     @overload
     def query(self, conditions: Fields | None = None, /, **more: Any) -> AsyncResults[M]: ...
     def query(self, conditions: Fields | None = None, /, **more: Any) -> AsyncResults[Any]:
-        return AsyncResults(self._sync.query(conditions, **more))
+        return AsyncResults(self._sync.query(conditions, **more), self._turns)
 
     def scan(
         self, conditions: Fields | None = None, /, *, _rate: float | None = None, **more: Any
     ) -> AsyncResults[M]:
-        return AsyncResults(self._sync.scan(conditions, _rate=_rate, **more))
+        return AsyncResults(self._sync.scan(conditions, _rate=_rate, **more), self._turns)
 
     count = awaited(EntityStore.count)
     get = awaited(EntityStore[M].get)
@@ -94,8 +94,8 @@ class AsyncEntityStore(Generic[M]):
 class AsyncStore:
     """As `Store`, awaited. Safe to share between tasks, and between loops."""
 
-    def __init__(self, sync: Store) -> None:
-        self._sync = sync
+    def __init__(self, sync: Store, turns: Turns | None = None) -> None:
+        self._sync, self._turns = sync, turns or Turns()
 
     async def __aenter__(self) -> Self:
         return self
@@ -111,7 +111,7 @@ class AsyncStore:
     @overload
     def entity(self, name: str, model: type[M]) -> AsyncEntityStore[M]: ...
     def entity(self, name: str, model: Any = None) -> AsyncEntityStore[Any]:
-        return AsyncEntityStore(self._sync.entity(name, model))
+        return AsyncEntityStore(self._sync.entity(name, model), self._turns)
 
     @property
     def schema(self) -> Coroutine[Any, Any, Schema]:
@@ -122,7 +122,7 @@ class AsyncStore:
         return self._sync.meter
 
     def for_tenant(self, tenant: str | int) -> "AsyncStore":
-        return AsyncStore(self._sync.for_tenant(tenant))
+        return AsyncStore(self._sync.for_tenant(tenant), self._turns)
 
     close = awaited(Store.close)
     transact = awaited(Store.transact)

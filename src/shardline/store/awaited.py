@@ -1,11 +1,10 @@
 """Turns the sync client's calls and streams into awaited ones."""
 
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from shardline.aws.loop import LoopScheduler, Scope, wait_for
+from shardline.aws.loop import Scope, Turns, wait_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,19 +25,14 @@ async def on_loop(call: Callable[[], T]) -> T:
 def awaited(
     method: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    """The twin of a sync method, for a class that holds the sync object as `_sync`."""
+    """The twin of a sync method, for a class that holds the sync object as `_sync`, and its `_turns`."""
 
     @wraps(method)
     async def twin(self: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        async with _turn(self._sync):
+        async with self._turns.get():
             return await on_loop(partial(method, self._sync, *arguments, **keywords))
 
     return twin
-
-
-def _turn(sync: Any) -> AbstractAsyncContextManager[None]:
-    scheduler: LoopScheduler = sync._context.link.scheduler
-    return scheduler.turn()
 
 
 def pulled(elements: AsyncIterable[T]) -> Iterator[T]:
@@ -54,8 +48,8 @@ class AsyncStream(Generic[T]):
     An async generator would go on until the loop came round to finalizing it.
     """
 
-    def __init__(self, sync: Any, begin: Callable[[], Iterator[list[T]]]) -> None:
-        self._sync, self._scope = sync, Scope()
+    def __init__(self, turns: Turns, begin: Callable[[], Iterator[list[T]]]) -> None:
+        self._turns, self._scope = turns, Scope()
         self._runs = _lazily(begin)
         self._run: Iterator[T] = iter(())
 
@@ -65,12 +59,9 @@ class AsyncStream(Generic[T]):
     async def __anext__(self) -> T:
         while (element := next(self._run, _END)) is _END:
             try:
-                async with _turn(self._sync):
-                    run = (
-                        None
-                        if self._scope.cancelled
-                        else await self._scope.run(partial(next, self._runs, None))
-                    )
+                async with self._turns.get():
+                    step = partial(next, self._runs, None)
+                    run = None if self._scope.cancelled else await self._scope.run(step)
                 if run is None:
                     raise StopAsyncIteration
             except BaseException:

@@ -44,7 +44,7 @@ class Binding:
     """One model and one entity. A member stands for the field of its name, or else for that of its alias."""
 
     def __init__(self, entity: Entity, model: type) -> None:
-        self.entity, self._model = entity, model
+        self.entity, self._model, self._is_pydantic = entity, model, is_pydantic(model)
         self.takes_etag = False
         self._members: dict[str, _Member] = {}  # by field
         self._converted: set[str] = set()  # fields whose member is of another type, such as UUID for a string
@@ -87,9 +87,7 @@ class Binding:
 
     @cached_property
     def _one_way(self) -> str | None:
-        return (
-            next(one_way_parts(self._model), None) if self._converted and is_pydantic(self._model) else None
-        )
+        return next(one_way_parts(self._model), None) if self._converted and self._is_pydantic else None
 
     def fields_instead_of(self, asked: object) -> tuple[str, ...]:
         if asked is not None:
@@ -99,7 +97,7 @@ class Binding:
         return self.fields
 
     def record(self, instance: Any) -> Record:
-        record = dict(getattr(instance, "__pydantic_extra__", None) or {})
+        record = dict(instance.__pydantic_extra__ or {}) if self._is_pydantic else {}
         for name, member in self._members.items():
             if (value := getattr(instance, member.name)) is not msgspec.UNSET:
                 try:
@@ -111,7 +109,7 @@ class Binding:
     def instance(self, record: Mapping[str, Any], etag: str | None = None) -> Any:
         values, name = {ETAG_MEMBER: etag} if self.takes_etag else {}, ""
         try:
-            if is_pydantic(self._model):
+            if self._is_pydantic:
                 return self._validate([values | {name: record.get(name) for name in self.fields}])[0]
             for name in self.fields:
                 convert, value = self._converters.get(name), record.get(name)
@@ -134,7 +132,7 @@ class Binding:
 
     def _builder(self, decoder: Decoder) -> Callable[[list[Any]], list[Any]]:
         keywords = {name: member.name for name, member in self._members.items()}
-        if not is_pydantic(self._model):
+        if not self._is_pydantic:
             return decoder.constructor(self._model, keywords, self._converters)
 
         def validated(items: list[Any]) -> list[Any]:
