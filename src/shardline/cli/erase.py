@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from shardline.cli.options import Pairs, Stage, on_stage, yes_option
+from shardline.cli.options import Stage, on_stage, yes_option
 from shardline.cli.progress import progress
 from shardline.cli.selection import selection_options, selection_text
 from shardline.errors import Invalid, NotFound, ShardlineError
@@ -27,15 +27,7 @@ _MOST_COUNTED = 10_000
     "--wait", is_flag=True, help="Follow the job to its end. The exit status is 1 if it found nothing."
 )
 @on_stage
-def erase(
-    tenant: str | None,
-    entity: str | None,
-    conditions: Pairs,
-    dry_run: bool,
-    yes: bool,
-    wait: bool,
-    stage: Stage,
-) -> None:
+def erase(selection: "Selection", dry_run: bool, yes: bool, wait: bool, stage: Stage) -> None:
     """Remove every trace of a tenant, or of the items that match, for good.
 
     \b
@@ -43,22 +35,18 @@ def erase(
       shardline erase user email=ada@example.com
       shardline erase user email__in=ada@example.com email__in=bob@example.com
     """
-    from shardline.schema.selection import Selection
-
-    if tenant is None and entity is None:
+    if selection.tenant is None and selection.entity is None:
         raise click.UsageError("Give --tenant, or an ENTITY with its conditions.")
-    store, selection = stage.open(), Selection(tenant, entity, conditions)
+    store = stage.open()
     names = store.operator.erasable(selection)
     listed = names if yes or dry_run else [name + _count(store, selection, name) for name in names]
     click.echo(
         f"{selection_text(selection, listed)}, with their traces in rollups, receipts and dead letters."
     )
-    others = [
-        name for name, one in store.schema.entities.items() if not (one.rollup or entity or name in names)
-    ]
-    if others:
+    others = [name for name, one in store.schema.entities.items() if not (one.rollup or name in names)]
+    if others and not selection.entity:
         click.echo(f"Not touched, as they have no `tenant`: {', '.join(others)}.")
-    for name, value in conditions:
+    for name, value in selection.conditions:
         if name.endswith("__in") and "," in value:
             click.echo(f"{value!r} is one value. For several, repeat {name}= for each.", err=True)
     if dry_run:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from shardline.cli.options import open_store, rate_option, schema_option, stage_option
+from shardline.cli.options import Stage, on_stage, rate_option
 from shardline.cli.progress import progress
 from shardline.wording import counted
 
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("entity")
 @click.argument("file", type=click.Path(allow_dash=True))
-@schema_option
-@stage_option
+@on_stage
 @click.option(
     "--format",
     type=click.Choice(["csv", "tsv", "jsonl", "json", "parquet"]),
@@ -30,13 +29,7 @@ if TYPE_CHECKING:
     "--eventual", is_flag=True, help="Halve the read units, at the risk of missing the latest writes."
 )
 def export(
-    entity: str,
-    file: str,
-    schema_path: Path,
-    stage: str,
-    format: "Format | None",
-    rate: float | None,
-    eventual: bool,
+    entity: str, file: str, stage: Stage, format: "Format | None", rate: float | None, eventual: bool
 ) -> None:
     """Export an entity or a rollup to JSON Lines, CSV or Parquet.
 
@@ -50,7 +43,7 @@ def export(
     if file != "-" and (file.endswith("/") or Path(file).is_dir()):
         file = f"{file.removesuffix('/')}/{entity}.{format or 'jsonl'}"
     started = time.monotonic()
-    operator = open_store(schema_path, stage).operator
+    operator = stage.open().operator
     while True:
         scan = operator.scan(entity, consistent=not eventual, rate=rate or inf)
         try:

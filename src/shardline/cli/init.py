@@ -8,7 +8,7 @@ import click
 
 from shardline.cli.options import schema_option
 from shardline.cli.progress import progress
-from shardline.cli.reading import as_flags, from_table_option, reading_options, sources_of, split_names
+from shardline.cli.reading import NAME_LIST, as_flags, from_table_option, reading_options, sources_of
 from shardline.errors import ShardlineError
 from shardline.wording import counted
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @schema_option
 @click.option("--name", help="The service's name.  [default: this folder's]")
 @click.option("--entity", help="The entity's name.  [default: the file's]")
-@click.option("--key", metavar="A,B,...", callback=split_names, help="The key's fields, if you know them.")
+@click.option("--key", help="The key's fields, if you know them.", **NAME_LIST)
 @reading_options
 def init(
     files: tuple[str, ...],

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from shardline import names
-from shardline.cli.options import open_store, rate_option, schema_option, stage_option
+from shardline.cli.options import Stage, on_stage, rate_option
 from shardline.cli.progress import progress
 from shardline.cli.reading import from_table_option, reading_options, sources_of
 from shardline.errors import Invalid, ShardlineError
@@ -29,8 +29,7 @@ _AGAIN = "It is safe to run the same load again."
 @click.argument("entity")
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(allow_dash=True))
 @from_table_option
-@schema_option
-@stage_option
+@on_stage
 @click.option("--queue", is_flag=True, help="Hand the rows to the queue, and let Lambda write them.")
 @click.option("--dry-run", is_flag=True, help="Check every row, and write nothing.")
 @click.option(
@@ -50,8 +49,7 @@ def load(
     entity: str,
     files: tuple[str, ...],
     from_table: str | None,
-    schema_path: Path,
-    stage: str,
+    stage: Stage,
     queue: bool,
     dry_run: bool,
     new_rows: bool,
@@ -75,7 +73,7 @@ def load(
     started = time.monotonic()
     sources = sources_of(files, from_table, reading, rate or inf)
     holds_new_rows = new_rows if new_rows or corrected else None
-    job, target = _prepare(entity, sources, schema_path, stage, queue, dry_run, holds_new_rows, rate or inf)
+    job, target = _prepare(entity, sources, stage, queue, dry_run, holds_new_rows, rate or inf)
     job.check_files()
     for name in job.loaded.unchanged if job.loaded and new_rows else ():
         click.echo(f"Note: {name} is just as at its last load, so this repeats that load.", err=True)
@@ -115,8 +113,7 @@ def load(
 def _prepare(
     entity: str,
     sources: "list[Source]",
-    schema_path: Path,
-    stage: str,
+    stage: Stage,
     queue: bool,
     dry_run: bool,
     new_rows: bool | None,
@@ -129,11 +126,13 @@ def _prepare(
     from shardline.files.sinks import DryRun
     from shardline.schema.parse import load_schema
 
-    if dry_run and stage == names.LOCAL_STAGE and not Path(names.LOCAL_STATE_FILE).exists():
-        click.echo(f"No local stack is running, so the rows are checked against {schema_path}.", err=True)
-        job = Load(Layout(first_catalog(load_schema(schema_path))), entity, sources)
+    if dry_run and stage.name == names.LOCAL_STAGE and not Path(names.LOCAL_STATE_FILE).exists():
+        click.echo(
+            f"No local stack is running, so the rows are checked against {stage.schema_path}.", err=True
+        )
+        job = Load(Layout(first_catalog(load_schema(stage.schema_path))), entity, sources)
         return job, DryRun(job.reject, time.time)
-    store = open_store(schema_path, stage)
+    store = stage.open()
     loaded = LoadedFiles(store.backend.tables, new_rows, dry_run)
     job = Load(store.backend.lease.current(), entity, sources, loaded)
     if dry_run:

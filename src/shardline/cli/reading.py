@@ -35,10 +35,11 @@ def _constants(context: click.Context, option: click.Parameter, pairs: tuple[str
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def split_names(context: click.Context, option: click.Parameter, given: str | None) -> tuple[str, ...]:
+def _split_names(context: click.Context, option: click.Parameter, given: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in given.split(",")) if given else ()
 
 
+NAME_LIST: dict[str, Any] = {"metavar": "A,B,...", "callback": _split_names}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--format": {
         "type": click.Choice(["csv", "tsv", "jsonl", "json", "dynamodb", "parquet"]),
@@ -65,11 +66,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--quotes/--no-quotes": {"default": None, "help": "Double quotes enclose cells, or are plain text."},
     "--backslashes": {"is_flag": True, "help": 'A quoted cell has \\" for a quote, as Spark writes.'},
     "--header": {"is_flag": True, "help": "The first row is the header, though it looks like data."},
-    "--columns": {
-        "metavar": "A,B,...",
-        "callback": split_names,
-        "help": "The columns of a file with no header.",
-    },
+    "--columns": NAME_LIST | {"help": "The columns of a file with no header."},
     "--rest-into": {"metavar": "FIELD", "help": "The column that holds unquoted commas."},
     "--short-rows": {"is_flag": True, "help": "A row may leave out its last cells."},
     "--verbatim": {"is_flag": True, "help": "Keep outer spaces, leading apostrophes and NULL in text."},
@@ -91,16 +88,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": click.Choice([",", "."]),
         "help": "Read numbers like 1.234,5 or like 1,234.5.",
     },
-    "--numbers": {
-        "metavar": "A,B,...",
-        "callback": split_names,
-        "help": "Columns in which 007 and 1.10 are numbers.",
-    },
-    "--ignore": {
-        "metavar": "A,B,...",
-        "callback": split_names,
-        "help": "Columns to leave out.",
-    },
+    "--numbers": NAME_LIST | {"help": "Columns in which 007 and 1.10 are numbers."},
+    "--ignore": NAME_LIST | {"help": "Columns to leave out."},
     "--set": {
         "multiple": True,
         "metavar": "FIELD=VALUE",
@@ -152,10 +141,7 @@ def as_flags(reading: "ReadOptions") -> list[str]:
     for flag in _OPTIONS:
         name = flag[2:].replace("-", "_")
         if (value := getattr(reading, name, None)) != getattr(usual, name, None):
-            words += (
-                [flag]
-                if value is True
-                else [flag, ",".join(value) if isinstance(value, tuple) else str(value)]
-            )
+            text = ",".join(value) if isinstance(value, tuple) else str(value)
+            words += [flag] if value is True else [flag, text]
     words += [word for text in reading.nulls for word in ("--null", text)]
     return words + [word for pair in reading.constants.items() for word in ("--set", "=".join(pair))]

@@ -5,13 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from shardline.cli.options import (
-    Pairs,
-    Stage,
-    on_stage,
-    rate_option,
-    yes_option,
-)
+from shardline.cli.options import Stage, on_stage, rate_option, yes_option
 from shardline.cli.progress import progress
 from shardline.cli.selection import selection_options, selection_text
 from shardline.errors import Invalid, NotFound, ShardlineError
@@ -19,6 +13,7 @@ from shardline.wording import counted
 
 if TYPE_CHECKING:
     from shardline.recovery.writer import RestoreCounts
+    from shardline.schema.selection import Selection
 
 _REFUSALS_SHOWN = 20
 
@@ -36,9 +31,7 @@ _REFUSALS_SHOWN = 20
 def restore(
     origin: str | None,
     at: str | None,
-    tenant: str | None,
-    entity: str | None,
-    conditions: Pairs,
+    selection: "Selection",
     exact: bool,
     include_erased: bool,
     dry_run: bool,
@@ -55,15 +48,13 @@ def restore(
     """
     from shardline.schema.model import Field
     from shardline.schema.records import parse_value
-    from shardline.schema.selection import Selection
     from shardline.schema.types import DATETIME
 
     moment = (
         parse_value(Field("--at", DATETIME), at, text=True).replace(microsecond=0) if at is not None else None
     )
     source = Stage(stage.schema_path, origin or stage.name)
-    store, selection = stage.open(), Selection(tenant, entity, conditions)
-    job = store.operator.restore(selection, source.open().backend if origin else None, moment)
+    job = stage.open().operator.restore(selection, source.open().backend if origin else None, moment)
     when = f"were at {moment:%Y-%m-%d %H:%M:%S} UTC" if moment else "are now"
     click.echo(f"{selection_text(selection, job.selected)}, as they {when} in stage {source.name}.")
     if not (yes or dry_run):

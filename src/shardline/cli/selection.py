@@ -1,21 +1,30 @@
 """How `shardline restore` and `shardline erase` are told their items, and say which those are."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from functools import wraps
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from shardline.cli.options import conditions_argument
+from shardline.cli.options import Pairs, conditions_argument
 
 if TYPE_CHECKING:
     from shardline.schema.selection import Selection
 
 
 def selection_options(command: Callable[..., None]) -> Callable[..., None]:
-    tenant = click.option(
-        "--tenant", metavar="T", help="This tenant's items, in each entity that has `tenant`."
-    )
-    return tenant(click.argument("entity", required=False)(conditions_argument(command)))
+    """Hands the command one `selection` value."""
+
+    @click.option("--tenant", metavar="T", help="This tenant's items, in each entity that has `tenant`.")
+    @click.argument("entity", required=False)
+    @conditions_argument
+    @wraps(command)
+    def run(tenant: str | None, entity: str | None, conditions: Pairs, **given: Any) -> None:
+        from shardline.schema.selection import Selection
+
+        command(selection=Selection(tenant, entity, conditions), **given)
+
+    return run
 
 
 def selection_text(selection: "Selection", entities: Iterable[str]) -> str:
