@@ -2,16 +2,15 @@
 
 import tomllib
 from collections.abc import Iterator
+from functools import reduce
 from math import ceil
-from typing import NamedTuple
-
-from msgspec import Struct
 
 from shardline.capacity.bill import USUAL_CAPACITY, Bill, MonthlyCost, provisioned
 from shardline.capacity.demand import Resource, resources
-from shardline.capacity.edits import Edit, Location, SchemaText
+from shardline.capacity.edits import Location, SchemaAdvice, SchemaText
 from shardline.capacity.units import ACCOUNT_UNITS, TABLE_UNITS
-from shardline.capacity.workload import Workload, path_name
+from shardline.capacity.workload import Workload
+from shardline.catalog.model import qualified
 from shardline.schema.model import Capacity, Entity, Index, Schema, shards_toml
 from shardline.schema.parse_settings import ON_DEMAND
 from shardline.wording import counted, money
@@ -26,47 +25,28 @@ _MOVE = (
 _REBUILD = "Once deployed, this builds the rollup anew, while the old one answers."
 
 
-class SchemaAdvice(Struct, frozen=True):
-    key: str
-    value: str  # in TOML
-    reason: str
-    once_deployed: str  # what it takes on a stage that exists, if it is not at once
-    edits: list[Edit]
-
-
-class _Wish(NamedTuple):
-    location: Location
-    value: str
-    reason: str
-    once_deployed: str = ""
-
-
 def schema_changes(schema: Schema, advised: Workload, costs: Bill) -> tuple[list[SchemaAdvice], str]:
     """Also the schema's text with them all made. `costs` are those of the advised shards and tables."""
     text = SchemaText(schema.source)
-    wishes = [*_layout(schema, advised.schema), *_capacity_wishes(advised, costs, text)]
-    changes = [
-        SchemaAdvice(".".join(where), value, reason, how, text.set(where, value))
-        for where, value, reason, how in wishes
-    ]
+    changes = [*_layout(schema, advised.schema, text), *_capacity_advice(advised, costs, text)]
     return changes, text.source
 
 
-def _layout(schema: Schema, advised: Schema) -> Iterator[_Wish]:
+def _layout(schema: Schema, advised: Schema, text: SchemaText) -> Iterator[SchemaAdvice]:
     if advised.table_count != schema.table_count:
         reason = f"Keeps each table and index under its quota of {TABLE_UNITS:,} units a second."
-        yield _Wish(("tables", "count"), str(advised.table_count), reason, _MOVE)
+        yield text.advise(("tables", "count"), str(advised.table_count), reason, _MOVE)
     for entity in schema.entities.values():
-        wanted = advised.entities[entity.name]
+        wanted, where = advised.entities[entity.name], entity.where.split(".")
         if shards_toml(wanted) != shards_toml(entity):
             reason = _spreads(entity.collection, wanted, entity)
             reason += " A collection's entities have one count." * (entity.collection != entity.name)
             how = _REBUILD if entity.rollup else _MOVE * (wanted.shards != entity.shards)
-            yield _Wish((*entity.where.split("."), "shards"), shards_toml(wanted), reason, how)
+            yield text.advise((*where, "shards"), shards_toml(wanted), reason, how)
         for name, index in wanted.indexes.items():
             if shards_toml(index) != shards_toml(entity.indexes[name]):
-                reason = _spreads(path_name(entity.name, name), index, entity.indexes[name])
-                yield _Wish((*entity.where.split("."), "indexes", name, "shards"), shards_toml(index), reason)
+                reason = _spreads(qualified(entity.name, name), index, entity.indexes[name])
+                yield text.advise((*where, "indexes", name, "shards"), shards_toml(index), reason)
 
 
 def _spreads(name: str, wanted: Entity | Index, present: Entity | Index) -> str:
@@ -74,21 +54,24 @@ def _spreads(name: str, wanted: Entity | Index, present: Entity | Index) -> str:
     return f"With {counted(shards, 'shard')}, the hottest partition of {name} is within DynamoDB's limits."
 
 
-def _capacity_wishes(workload: Workload, costs: Bill, text: SchemaText) -> Iterator[_Wish]:
+def _capacity_advice(workload: Workload, costs: Bill, text: SchemaText) -> Iterator[SchemaAdvice]:
     if not workload.traffic.is_stated:
         return
     schema, used = workload.schema, resources(workload)
-    stage = ("stages", schema.stage)
-    tables: Location = ("tables", "capacity")
-    staged = text.has((*stage, *tables))
-    tables = (*stage, *tables) if staged else tables
+    stages = tomllib.loads(schema.source).get("stages", {})
+
+    def is_staged(*owner: str) -> bool:
+        return "capacity" in reduce(lambda table, key: table.get(key, {}), (schema.stage, *owner), stages)
+
+    def location(*owner: str) -> Location:
+        stage = ("stages", schema.stage) if is_staged("tables") or is_staged(*owner) else ()
+        return *stage, *owner, "capacity"
+
+    tables = location("tables")
     own: dict[str, list[Location]] = {}  # where indexes are given a capacity of their own
     for entity in schema.entities.values():
         for index in (index for index in entity.indexes.values() if index.capacity):
-            location = (*entity.where.split("."), "indexes", index.name, "capacity")
-            own.setdefault(index.name, []).append(
-                (*stage, *location) if staged or text.has((*stage, *location)) else location
-            )
+            own.setdefault(index.name, []).append(location(*entity.where.split("."), "indexes", index.name))
 
     on_demand, autoscaled = costs.on_demand.total, costs.autoscaled.total
     if schema.capacity is None:
@@ -97,14 +80,13 @@ def _capacity_wishes(workload: Workload, costs: Bill, text: SchemaText) -> Itera
         if allowed and _is_worthwhile(costs.held_at_peak, costs.on_demand):
             reason = f"Autoscaling costs {money(autoscaled)} a month, against {money(on_demand)} on demand."
             reason += " It rises slowly from the least, so on a busy stage raise that too."
-            yield _Wish(tables, _capacity_toml(_enough(USUAL_CAPACITY, used)), reason)
+            yield text.advise(tables, _capacity_toml(_enough(USUAL_CAPACITY, used)), reason)
         return
     # Tables on demand allow no index a capacity, on any stage.
-    stages = tomllib.loads(schema.source).get("stages", {}).values()
-    tuned = own or any(overrides.keys() & {"entities", "rollups"} for overrides in stages)
+    tuned = own or any(overrides.keys() & {"entities", "rollups"} for overrides in stages.values())
     if _is_worthwhile(costs.on_demand, costs.autoscaled) and not tuned:
         reason = f"On demand costs {money(on_demand)} a month, against {money(autoscaled)} autoscaled."
-        yield _Wish(tables, f'"{ON_DEMAND}"', reason)
+        yield text.advise(tables, f'"{ON_DEMAND}"', reason)
         return
     groups = [([tables], [one for one in used if one.index not in own])]
     groups += [(own[one.index], [one]) for one in used if one.index and one.index in own]
@@ -112,7 +94,7 @@ def _capacity_wishes(workload: Workload, costs: Bill, text: SchemaText) -> Itera
         capacity = sharing[0].capacity
         if capacity and (enough := _enough(capacity, sharing)) != capacity:
             for place in places:
-                yield _Wish(place, _capacity_toml(enough), "Lets autoscaling reach the peak.")
+                yield text.advise(place, _capacity_toml(enough), "Lets autoscaling reach the peak.")
 
 
 def _is_worthwhile(cost: MonthlyCost, instead_of: MonthlyCost) -> bool:

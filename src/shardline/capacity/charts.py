@@ -7,7 +7,7 @@ from markupsafe import Markup
 from shardline.capacity.bill import Bill
 from shardline.capacity.markup import tag
 from shardline.capacity.sharding import KeyLoad
-from shardline.capacity.workload import path_name
+from shardline.catalog.model import qualified
 from shardline.wording import counted, key_name, money, number, percent
 
 _BARS = 6
@@ -29,7 +29,7 @@ def skew_chart(key: KeyLoad) -> Markup:
     ]
     caption = tag(
         "figcaption",
-        tag("strong", path_name(key.name, key.index)),
+        tag("strong", qualified(key.name, key.index)),
         " by ",
         tag("bdi", key_name(key.partition)),
         f", {counted(key.values or 0, 'value')} ",

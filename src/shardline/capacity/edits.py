@@ -1,7 +1,7 @@
 """Turns a change of settings into the lines to paste, whichever of TOML's forms the schema file uses."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -18,22 +18,22 @@ class Edit(Struct, frozen=True):
     add: list[str]
 
 
+class SchemaAdvice(Struct, frozen=True):
+    key: str
+    value: str  # in TOML
+    reason: str
+    once_deployed: str  # what it takes on a stage that exists, if it is not at once
+    edits: list[Edit]
+
+
 class SchemaText:
     """Each edit builds on those before it."""
 
     def __init__(self, source: str) -> None:
         self.source = source.rstrip() + "\n"
 
-    def has(self, location: Location) -> bool:
-        table: Any = tomlkit.parse(self.source)
-        for key in location:
-            if not isinstance(table, Mapping) or key not in table:
-                return False
-            table = table[key]
-        return True
-
-    def set(self, location: Location, value: str) -> list[Edit]:
-        """`value` is written in TOML."""
+    def advise(self, location: Location, value: str, reason: str, once_deployed: str = "") -> SchemaAdvice:
+        """Makes the change. `value` is written in TOML."""
         document = tomlkit.parse(self.source)
         table: Any = document
         for key in location[:-1]:
@@ -50,7 +50,7 @@ class SchemaText:
                 headers = [match[1] for text in before[:start] if (match := _HEADER.fullmatch(text))]
                 opens = any(_HEADER.fullmatch(text) for text in (remove or add)[:1])
                 edits.append(Edit("" if opens or not headers else headers[-1], remove, add))
-        return edits
+        return SchemaAdvice(".".join(location), value, reason, once_deployed, edits)
 
 
 def _not_blank(lines: list[str]) -> list[str]:

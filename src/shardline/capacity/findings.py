@@ -10,7 +10,8 @@ from shardline.capacity.demand import resources
 from shardline.capacity.reads import ReadCost
 from shardline.capacity.sharding import SAFE_USE, KeyLoad, LocalIndexUse, Sharding
 from shardline.capacity.units import ACCOUNT_UNITS, NEW_TABLE_READS, NEW_TABLE_WRITES, TABLE_UNITS
-from shardline.capacity.workload import Workload, path_name
+from shardline.capacity.workload import Workload
+from shardline.catalog.model import qualified
 from shardline.schema.parse import MAX_TABLES
 from shardline.schema.parse_entities import MAX_SHARDS
 from shardline.wording import counted, key_name, number, percent
@@ -34,7 +35,7 @@ def findings(workload: Workload, sharding: Sharding, reads: list[ReadCost]) -> l
 
 def _hot_key(key: KeyLoad) -> Finding:
     value = key.top[0].value if key.basis == "sample" else "one value"
-    text = f"Hot key: {path_name(key.name, key.index)} is "
+    text = f"Hot key: {qualified(key.name, key.index)} is "
     if key.partition:
         text += f"partitioned by {key_name(key.partition)}, and {value} has {percent(key.share)} of it"
     else:
@@ -97,7 +98,7 @@ def _table_limits(workload: Workload, sharding: Sharding) -> Iterator[Finding]:
 def _fetching(cost: ReadCost) -> Finding:
     return Finding(
         "warning",
-        f"A query of {path_name(cost.name, cost.index)} spends {number(cost.for_fetches)} of its"
+        f"A query of {qualified(cost.name, cost.index)} spends {number(cost.for_fetches)} of its"
         f" {number(cost.eventual)} read units on fetching fields that the index lacks. Ask only for _fields"
         " that it holds, or use an index that includes more.",
     )

@@ -57,14 +57,10 @@ class FirstPage(Struct, frozen=True):
         return sum(page_units(self.sizes, n, shards, limit) * share for n, share in self.partitions.items())
 
     def mean_units(self) -> float:
-        return self.units(self.shards) + self.hottest_share * (
-            self.largest_units() - self._largest(self.shards)
-        )
+        for_split = self.largest_units(self.hottest_shards) - self.largest_units(self.shards)
+        return self.units(self.shards) + self.hottest_share * for_split
 
-    def largest_units(self) -> float:
-        return self._largest(self.hottest_shards)
-
-    def _largest(self, shards: int) -> float:
+    def largest_units(self, shards: int) -> float:
         return page_units(self.sizes, max(self.partitions), shards, self.stated.limit)
 
 

@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from shardline.capacity.bill import Bill, bill
-from shardline.capacity.changes import SchemaAdvice, schema_changes
+from shardline.capacity.changes import schema_changes
 from shardline.capacity.demand import Resource, resources
+from shardline.capacity.edits import SchemaAdvice
 from shardline.capacity.findings import Finding, findings
 from shardline.capacity.prices import Prices
 from shardline.capacity.reads import ReadCost, read_costs

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from shardline.capacity.changes import SchemaAdvice
+from shardline.capacity.edits import SchemaAdvice
 from shardline.capacity.report import Report
 from shardline.capacity.sharding import SAFE_USE
 from shardline.capacity.units import PARTITION_READS, PARTITION_WRITES, TABLE_UNITS
-from shardline.capacity.workload import path_name
+from shardline.catalog.model import qualified
 from shardline.wording import counted, key_name, large, money, number, percent
 
 TRAFFIC_HINT = "No traffic is stated. Add rates, such as `shardline plan {0}.put=200 {0}.query=50`."
@@ -55,7 +55,7 @@ def _unless_zero(rate: float) -> str:
 def _sizes(report: Report) -> PlanSection:
     rows = [
         [
-            path_name(size.name, size.index),
+            qualified(size.name, size.index),
             counted(size.sample_rows, "row") if size.basis == "sample" else size.basis,
             number(size.mean_bytes),
             number(size.largest_bytes),
@@ -82,7 +82,7 @@ def _sizes(report: Report) -> PlanSection:
 def _reads(report: Report) -> PlanSection:
     rows = [
         [
-            f"{path_name(cost.name, cost.index)} {cost.operation}",
+            f"{qualified(cost.name, cost.index)} {cost.operation}",
             _unless_zero(cost.rate),
             *map(number, (cost.items, cost.eventual, cost.strong, cost.transactional)),
             _unless_zero(round(cost.for_shards, 2)),
@@ -118,7 +118,7 @@ def _writes(report: Report) -> PlanSection:
 def _keys(report: Report) -> PlanSection:
     rows = [
         [
-            path_name(key.name, key.index),
+            qualified(key.name, key.index),
             key_name(key.partition) + " (hot)" * key.hot,
             percent(key.share) + " (guess)" * (key.basis == "guess"),
             number(key.most_writes),

@@ -84,7 +84,7 @@ def with_splits(workload: Workload) -> Workload:
         shards, most = (index or members[0]).shards, (index or members[0]).most_shards
         while shards < most and _heat(workload, demand, members, index.name if index else None).write_use > 1:
             shards = next_split(shards, most)
-            workload = workload.with_split(members, index, shards)
+            workload = workload.with_shards(members, index, shards, hottest=True)
     return workload
 
 
@@ -136,8 +136,8 @@ def _with_enough(advised: Workload, members: list[Entity], index: Index | None, 
     if needed <= load.shards or load.will_grow:
         return advised
     # Only throttled writes split a partition, so for reads it is the least that must rise.
-    at_bound = load.range and load.shards == load.range[1]
-    return (advised.with_split if at_bound else advised.with_shards)(members, index, needed)
+    at_bound = load.range is not None and load.shards == load.range[1]
+    return advised.with_shards(members, index, needed, hottest=at_bound)
 
 
 def _dominates(skew: Skew, share: float) -> bool:
@@ -183,7 +183,7 @@ def _key_load(
     profiles = [workload.profile(main, path) for path in sharing_shards(main, index)]
     each = sum(one.sizes.write_units * one.present for one in profiles)
     key, shards = index or main, workload.shards(main, index, hottest=True)
-    grown = workload.with_split(members, index, key.most_shards or shards)
+    grown = workload.with_shards(members, index, key.most_shards or shards, hottest=True)
     room = PARTITION_WRITES * _spread(grown, main, index)
     will_grow = shards < key.most_shards and heat.write_use >= heat.read_use
     return KeyLoad(
@@ -225,9 +225,8 @@ def _heat(workload: Workload, demand: Demand, members: list[Entity], name: str |
         index = entity.indexes[name] if name else None
         share = workload.hottest(entity, index)[0] * workload.traffic.peak
         items, spread = demand[entity.name, name], _spread(workload, entity, index)
-        queried = sum(
-            billed_rate(q.stated, "query") * q.largest_units() for q in queries(workload, entity, index)
-        )
+        asked = queries(workload, entity, index)
+        queried = sum(billed_rate(q.stated, "query") * q.largest_units(q.hottest_shards) for q in asked)
         read, written = items.read - items.even_read, items.write - items.even_write
         reads += share * (read + queried)
         writes += share * written

@@ -47,7 +47,7 @@ class Traffic(Struct):
     peak: float = 1  # the busiest second over the average one
 
     def of(self, name: str, index: str | None = None) -> PathTraffic:
-        return self.paths.get(qualified(name, index) if index else name) or PathTraffic()
+        return self.paths.get(qualified(name, index)) or PathTraffic()
 
     @property
     def is_stated(self) -> bool:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from shardline.capacity.profile import PathProfile, Profile
 from shardline.capacity.traffic import NEW_ITEMS, WRITES, PathTraffic, Traffic
 from shardline.capacity.units import MONTH_SECONDS, Sizes
-from shardline.catalog.model import qualified
 from shardline.format.stamps import new_write_id
 from shardline.schema.model import Entity, Index, Schema
 from shardline.schema.types import BOOL
@@ -85,24 +84,16 @@ class Workload(Struct, frozen=True):
         stated = self.stated(entity)
         return max(0, stated.rate(*NEW_ITEMS) - stated.rate("delete"))
 
-    def with_shards(self, entities: list[Entity], index: Index | None, shards: int) -> "Workload":
-        """For every partition."""
-        return self._with_key(entities, index, shards, least=shards)
-
-    def with_split(self, entities: list[Entity], index: Index | None, shards: int) -> "Workload":
-        """For the hottest partition alone."""
-        return self._with_key(entities, index, shards, least=None)
-
-    def _with_key(
-        self, entities: list[Entity], index: Index | None, hottest: int, least: int | None
+    def with_shards(
+        self, entities: list[Entity], index: Index | None, shards: int, hottest: bool = False
     ) -> "Workload":
+        """For every partition, or for the `hottest` alone."""
         changed, splits = dict(self.schema.entities), dict(self.splits)
         for entity in (changed[entity.name] for entity in entities):
             key = entity.indexes[index.name] if index else entity
-            splits[entity.name, index.name if index else None] = hottest
-            key = replace(
-                key, shards=least or key.shards, most_shards=key.most_shards and max(key.most_shards, hottest)
-            )
+            splits[entity.name, index.name if index else None] = shards
+            least, most = key.shards if hottest else shards, key.most_shards and max(key.most_shards, shards)
+            key = replace(key, shards=least, most_shards=most)
             changed[entity.name] = (
                 replace(entity, indexes=entity.indexes | {key.name: key}) if isinstance(key, Index) else key
             )
@@ -128,7 +119,3 @@ def as_written(schema: Schema, profile: Profile, stated: PathTraffic) -> Profile
         for name, path in profile.paths.items()
     }
     return replace(profile, paths=paths)
-
-
-def path_name(name: str, index: str | None) -> str:
-    return qualified(name, index) if index else name

@@ -42,7 +42,7 @@ class Part(Struct, frozen=True):
     index: str | None = None
 
     def __str__(self) -> str:
-        return qualified(self.entity, self.index) if self.index else self.entity
+        return qualified(self.entity, self.index)
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
@@ -203,5 +203,5 @@ class Catalog(Struct, frozen=True, omit_defaults=True, dict=True):
         )
 
 
-def qualified(entity: str, member: str) -> str:
-    return f"{entity}.{member}"
+def qualified(entity: str, member: str | None) -> str:
+    return entity if member is None else f"{entity}.{member}"
