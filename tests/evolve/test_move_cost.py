@@ -1,3 +1,5 @@
+import re
+
 from shardline.evolve.move_cost import move_cost
 from shardline.table.facts import TableFacts
 from tests.support.engines import catalog_of
@@ -10,6 +12,6 @@ ROLLUP = '[rollups.kinds]\nof = "e"\npartition = ["kind"]\nvalues = { n = "count
 def test_a_moves_cost_counts_the_reads_of_rollups_and_of_the_feed():
     def reads(source):
         catalog = catalog_of(source)
-        return move_cost(FACTS, catalog.schema, catalog.timing).read_units
+        return re.findall(r"(\S+) read units", move_cost(FACTS, catalog.schema, catalog.timing))[0]
 
-    assert [reads(ENTITY + more) for more in ("", "publish = true\n", ROLLUP)] == [300, 1300, 6300]
+    assert [reads(ENTITY + more) for more in ("", "publish = true\n", ROLLUP)] == ["300", "1,300", "6,300"]

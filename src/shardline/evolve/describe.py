@@ -54,14 +54,10 @@ def _heading(entity: Entity) -> str:
 
 def _patterns(entity: Entity) -> Iterator[AccessPattern]:
     yield "get", _by(entity.key, ()), "table"
-    if entity.sort:
-        yield (
-            "query",
-            _by(entity.partition, sort_names(entity.sort, entity.descending)),
-            _served("table", entity),
-        )
-    for index in entity.indexes.values():
-        yield "query", _by(index.partition, sort_names(index.sort, index.descending)), _index(entity, index)
+    paths: list[tuple[Entity | Index, str]] = [(entity, _served("table", entity))] if entity.sort else []
+    paths += [(index, _index(entity, index)) for index in entity.indexes.values()]
+    for key, served in paths:
+        yield "query", _by(key.partition, sort_names(key.sort, key.descending)), served
 
 
 def _by(partition: Sequence[str], sort: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from shardline.catalog.attributes import as_stored
 from shardline.catalog.compile import with_names
-from shardline.catalog.model import Catalog, Part, Storage, qualified
+from shardline.catalog.model import Catalog, Part, qualified
 from shardline.schema.jsontext import to_json
 from shardline.schema.model import Entity, Field, Index, Schema
 
@@ -19,7 +19,8 @@ class History:
         self.new = new = replace(new, entities=entities)
         self.old = stored.schema
         # Every entity that may have items, as it was last deployed.
-        self.entities = {name: own.entity for name, own in stored.removed.items()} | written(self.old)
+        every = stored.removed | {name: stored.entities[name] for name in written(self.old)}
+        self.entities = {name: own.entity for name, own in every.items()}
         self.ledger = stored.ledger | _types(self.entities.values())
         self.older_values = self._next_older_values()
         # An entity's local index entries stay right while it is away, since nothing writes to it.
@@ -29,31 +30,15 @@ class History:
             for index in entity.indexes.values()
             if index.local
         }
-        self._before, self._after = _recipes(self.old, stored.older_values), _recipes(new, self.older_values)
-        self._reusable = kept | self._before
-
-    @property
-    def arriving(self) -> list[Part]:
-        """The indexes and rollups of the new schema for which nothing stored will do."""
-        return [name for name, recipe in self._after.items() if self._reusable.get(name) != recipe]
-
-    @property
-    def leaving(self) -> list[Part]:
-        """Those of the old schema that writers will stop keeping."""
-        return [name for name, recipe in self._before.items() if self._after.get(name) != recipe]
-
-    @property
-    def staying(self) -> list[Part]:
-        return [name for name, recipe in self._before.items() if self._after.get(name) == recipe]
-
-    @property
-    def next_ledger(self) -> dict[str, str]:
-        return self.ledger | _types(written(self.new).values())
-
-    @property
-    def next_removed(self) -> dict[str, Storage]:
-        every = self.stored.removed | {name: self.stored.entities[name] for name in written(self.old)}
-        return {name: own for name, own in every.items() if name not in self.new.entities}
+        before, after = _recipes(self.old, stored.older_values), _recipes(new, self.older_values)
+        reusable = kept | before
+        # The indexes and rollups of the new schema for which nothing stored will do.
+        self.arriving = [part for part, recipe in after.items() if reusable.get(part) != recipe]
+        # Those of the old schema that writers will stop keeping, and the others.
+        self.leaving = [part for part, recipe in before.items() if after.get(part) != recipe]
+        self.staying = [part for part in before if part not in self.leaving]
+        self.next_ledger = self.ledger | _types(written(new).values())
+        self.next_removed = {name: own for name, own in every.items() if name not in new.entities}
 
     def _next_older_values(self) -> dict[str, str]:
         older_values = dict(self.stored.older_values)

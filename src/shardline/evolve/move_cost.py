@@ -1,7 +1,5 @@
 """What a move will take, from the size of the tables. Pure."""
 
-from msgspec import Struct
-
 from shardline.catalog.model import Timing
 from shardline.schema.model import Schema
 from shardline.table.facts import TableFacts
@@ -11,22 +9,8 @@ _READS_FOR_A_ROLLUP = 6  # of an item's copy and its sweep
 _SHARE_OF_CAPACITY = 0.5  # of provisioned tables, as the workers rest at every throttle
 
 
-class MoveCost(Struct, frozen=True):
+def move_cost(facts: TableFacts, schema: Schema, timing: Timing) -> str:
     """DynamoDB counts the items of all entities together, so this is for a move of them all."""
-
-    items: int
-    write_units: int
-    read_units: int
-    seconds: float
-
-    def __str__(self) -> str:
-        return (
-            f"The move reads the tables twice and writes each of up to {self.items:,} items twice: about "
-            f"{self.write_units:,} write units and {self.read_units:,} read units, in {self.seconds / 60:,.0f} minutes."
-        )
-
-
-def move_cost(facts: TableFacts, schema: Schema, timing: Timing) -> MoveCost:
     own = 2 * max(facts.items, facts.size >> 10)
     seconds = facts.items / _COPIES_A_SECOND
     if schema.capacity:  # which autoscaling raises for the move, as for any load
@@ -37,4 +21,8 @@ def move_cost(facts: TableFacts, schema: Schema, timing: Timing) -> MoveCost:
         default=0,
     )
     reads = (3 * facts.size >> 12) + followers * facts.items  # the sweep's scan meets both copies
-    return MoveCost(facts.items, own + 2 * facts.index_units, reads, max(60, seconds + 4 * timing.settle))
+    writes, minutes = own + 2 * facts.index_units, max(60, seconds + 4 * timing.settle) / 60
+    return (
+        f"The move reads the tables twice and writes each of up to {facts.items:,} items twice: about "
+        f"{writes:,} write units and {reads:,} read units, in {minutes:,.0f} minutes."
+    )

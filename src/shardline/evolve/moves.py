@@ -47,8 +47,7 @@ def still_to_flip(catalog: Catalog) -> list[str]:
 
 def heading_for(catalog: Catalog) -> Catalog:
     """As it will be once its move and its rollups' successors are done."""
-    move = catalog.move
-    return catalog.overlaid(catalog.successors | (move.others if move and still_to_flip(catalog) else {}))
+    return catalog.overlaid(catalog.successors | (catalog.other_side if still_to_flip(catalog) else {}))
 
 
 def all_suit(catalog: Catalog, side: Mapping[str, Storage], new: Schema) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from shardline.catalog.erasures import ERASURE_STEPS
 from shardline.catalog.layout import Layout
-from shardline.catalog.model import Catalog
+from shardline.catalog.model import Catalog, qualified
 from shardline.catalog.moving import MOVE
 from shardline.jobs.progress import Progress
 from shardline.jobs.runner import STEPS
@@ -137,10 +137,8 @@ def ended_erasures(catalog: Catalog) -> list[EndedErasure]:
 def _splits(layout: Layout) -> Iterator[SplitStatus]:
     for name, entity in layout.schema.entities.items():
         for path in (path for path in layout.paths(name) if path.kind != "local"):
-            part, key = (
-                f"{name}.{path.name}" if path.index else entity.collection,
-                entity.declaring(path.index),
-            )
+            part = qualified(name, path.name) if path.index else entity.collection
+            key = entity.declaring(path.index)
             for partition, splits in path.placement.splits.items():
                 shards = max(one.placement.shards for one in splits if one.placement)
                 yield SplitStatus(part, partition, shards, key.most_shards or key.shards)

@@ -29,12 +29,8 @@ def withdrawn(stored: Catalog, new: Schema, facts: TableFacts) -> Catalog:
     return with_readiness(replace(stored, jobs=stored.jobs | _resumed(history, facts), withdrawn=leaving))
 
 
-def published(stored: Catalog, new: Schema, facts: TableFacts, now: float) -> Catalog:
-    following = _published(moves.turned(with_names(stored, new), new), new, facts, now)
-    return with_unique_jobs(stored, following, facts.segments)
-
-
-def _published(stored: Catalog, new: Schema, facts: TableFacts, now: float) -> Catalog:
+def published(present: Catalog, new: Schema, facts: TableFacts, now: float) -> Catalog:
+    stored = moves.turned(with_names(present, new), new)
     moving = moves.to_move(stored, new) if stored.move is None else moves.still_to_flip(stored)
     every = stored.stored_entities
     waiting = {name: moves.interim(stored, every[name], new.entities[name]) for name in moving}
@@ -51,7 +47,9 @@ def _published(stored: Catalog, new: Schema, facts: TableFacts, now: float) -> C
     if new.table_count != stored.settings.table_count:
         catalog = replace(catalog, receipt_tables=stored.receipt_tables or stored.settings.table_count)
     catalog = succession.settled(stored, catalog, facts.segments)
-    return catalog.with_job(GROWTH, "growth") if _growing(catalog) - _growing(stored) else catalog
+    if _growing(catalog) - _growing(stored):
+        catalog = catalog.with_job(GROWTH, "growth")
+    return with_unique_jobs(present, catalog, facts.segments)
 
 
 def rebuilding(stored: Catalog, rollups: Iterable[str], facts: TableFacts, whole: bool = True) -> Catalog:

@@ -17,7 +17,6 @@ from shardline.table.backend import Backend
 
 if TYPE_CHECKING:
     from shardline.evolve.kinds import SchemaChange
-    from shardline.evolve.move_cost import MoveCost
     from shardline.evolve.status import BackfillStatus, EndedErasure, Status
     from shardline.feed.change import Change
     from shardline.files.sinks import LoadTarget
@@ -47,7 +46,7 @@ class Operator:
 
         return changes_to(self._backend, schema)
 
-    def move_cost(self) -> "MoveCost":
+    def move_cost(self) -> str:
         from shardline.evolve.move_cost import move_cost
         from shardline.table.facts import facts_of
 
