@@ -15,7 +15,8 @@ from shardline.schema.jsontext import to_json
 MAX_UNPACKED_BYTES = 64 << 20
 _FIRST_ROWS = 1000
 WORTH_PACKING = 1024
-_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+GZIP_MAGIC = b"\x1f\x8b"  # which no JSON or HTML starts with
+_GZIP_HEADER = GZIP_MAGIC + b"\x08\0\0\0\0\0\0\xff"
 
 
 class JsonBody:
@@ -26,7 +27,6 @@ class JsonBody:
     ) -> None:
         # Each shard may answer with 1 MB. If that could overfill the body, first learn how large the rows are.
         self._first_guess = WINDOW_ROWS if shards << 20 <= most_bytes else _FIRST_ROWS
-        self.gzipped = False
         self._most, self._entities = most_bytes, entities
         self._packer = isal_zlib.compressobj(1, wbits=-15) if gzip else None
         self._pieces: list[bytes] = []
@@ -68,7 +68,6 @@ class JsonBody:
             return b"".join(self._pieces)
         if self._unpacked <= WORTH_PACKING:
             return self._small
-        self.gzipped = True
         trailer = struct.pack("<II", self._crc, self._unpacked)
         return b"".join([_GZIP_HEADER, *self._pieces, self._packer.flush(), trailer])
 

@@ -5,14 +5,7 @@ from typing import Any
 from shardline.errors import Invalid, NotFound, PreconditionFailed, TooLarge
 from shardline.functions.http.pages import count_page, json_batch, json_page
 from shardline.functions.http.request import Request
-from shardline.functions.http.responses import (
-    MAX_PAGE_BYTES,
-    Answer,
-    respond,
-    respond_empty,
-    respond_json,
-    respond_packed,
-)
+from shardline.functions.http.responses import MAX_PAGE_BYTES, Answer, packed, respond, respond_empty
 from shardline.functions.http.urls import key_in_url, key_text, with_key
 from shardline.schema.jsontext import to_json
 from shardline.schema.types import shown
@@ -25,13 +18,12 @@ _IN_THE_URL = "put keys and conditions in the URL"
 def query(request: Request, name: str) -> Answer:
     request.refuse_body(_IN_THE_URL)
     results = request.store[name].query_text(request.parameters)
-    page = json_page(results, MAX_PAGE_BYTES, request.accepts_gzip)
-    return respond(page.body, gzipped=page.gzipped)
+    return respond(json_page(results, MAX_PAGE_BYTES, request.accepts_gzip))
 
 
 def count(request: Request, name: str) -> Answer:
     request.refuse_body(_IN_THE_URL)
-    return respond_json(count_page(request.store[name].query_text(request.parameters)))
+    return respond(to_json(count_page(request.store[name].query_text(request.parameters))))
 
 
 def get(request: Request, name: str) -> Answer:
@@ -40,12 +32,12 @@ def get(request: Request, name: str) -> Answer:
     key, controls = key_in_url(items, request.parameters, _GET_CONTROLS)
     if (item := items.get(key, **controls)) is None:
         raise NotFound(f"there is no such {name}")
-    if_match, if_none_match = _preconditions(request)
+    if_match, if_none_match = request.preconditions()
     if if_match and {item.etag, "*"}.isdisjoint(if_match):
         raise PreconditionFailed(f"the {name} has changed")
     if if_none_match and {item.etag, "*"}.intersection(if_none_match):
         return respond_empty(304, {"ETag": item.etag})
-    return respond_packed(to_json(item), request.accepts_gzip, {"ETag": item.etag})
+    return respond(packed(to_json(item), request.accepts_gzip), 200, {"ETag": item.etag})
 
 
 def batch_get(request: Request, name: str) -> Answer:
@@ -54,8 +46,7 @@ def batch_get(request: Request, name: str) -> Answer:
     if stray:
         raise Invalid("the keys of a batch-get go in its body", "keys")
     keys = _only_list(request, "keys")
-    page = json_batch(store, name, keys, MAX_PAGE_BYTES, request.accepts_gzip, **controls)
-    return respond(page.body, gzipped=page.gzipped)
+    return respond(json_batch(store, name, keys, MAX_PAGE_BYTES, request.accepts_gzip, **controls))
 
 
 def create(request: Request, name: str) -> Answer:
@@ -71,13 +62,13 @@ def put(request: Request, name: str) -> Answer:
     items = request.store[name]
     key, once = key_in_url(items, request.parameters)[0], request.header("idempotency-key")
     item = with_key(items.prepare(lambda entity: entity), request.json(), key)
-    return _written(request, items.write("put", item, {}, *_preconditions(request), once))
+    return _written(request, items.write("put", item, {}, *request.preconditions(), once))
 
 
 def update(request: Request, name: str) -> Answer:
     items = request.store[name]
     key, once = key_in_url(items, request.parameters)[0], request.header("idempotency-key")
-    return _written(request, items.write("update", key, request.json(), *_preconditions(request), once))
+    return _written(request, items.write("update", key, request.json(), *request.preconditions(), once))
 
 
 def delete(request: Request, name: str) -> Answer:
@@ -85,7 +76,7 @@ def delete(request: Request, name: str) -> Answer:
     request.refuse_body("for a condition, send If-Match, or a delete with `if` to /v1/_transact")
     items = request.store[name]
     key, once = key_in_url(items, request.parameters)[0], request.header("idempotency-key")
-    items.write("delete", key, {}, *_preconditions(request), once)
+    items.write("delete", key, {}, *request.preconditions(), once)
     return respond_empty(204)
 
 
@@ -93,13 +84,13 @@ def transact(request: Request) -> Answer:
     request.refuse_parameters()
     request.refuse_headers("If-Match", "If-None-Match", fix="give a write its own if_match or if_none_match")
     store, once = request.store, request.header("idempotency-key")
-    return respond_json({"etags": store.transact(_only_list(request, "writes"), idempotency_key=once)})
+    return respond(to_json({"etags": store.transact(_only_list(request, "writes"), idempotency_key=once)}))
 
 
 def ingest(request: Request) -> Answer:
     request.refuse_parameters()
     request.refuse_headers("If-Match", "If-None-Match", fix="a queued write has no conditions")
-    return respond_json(request.store.ingest(request.json()), 202)
+    return respond(to_json(request.store.ingest(request.json())), 202)
 
 
 # These two import late, so that no cold start pays for them.
@@ -108,7 +99,7 @@ def ingest(request: Request) -> Answer:
 def openapi(request: Request) -> Answer:
     from shardline.functions.openapi import document
 
-    return respond_packed(to_json(document(request.schema, request.stage_prefix)), request.accepts_gzip)
+    return respond(packed(to_json(document(request.schema, request.stage_prefix)), request.accepts_gzip))
 
 
 def docs(request: Request) -> Answer:
@@ -116,20 +107,16 @@ def docs(request: Request) -> Answer:
 
     html, policy = swagger_page(request.schema)
     headers = {"Content-Security-Policy": policy}
-    return respond_packed(html, request.accepts_gzip, headers, "text/html; charset=utf-8")
+    return respond(packed(html, request.accepts_gzip), 200, headers, "text/html; charset=utf-8")
 
 
 def _written(request: Request, item: Item | None, created_at: str | None = None) -> Answer:
     assert item is not None
     headers = {"ETag": item.etag} | ({"Location": created_at} if created_at else {})
     try:
-        return respond_packed(to_json(item), request.accepts_gzip, headers, status=201 if created_at else 200)
+        return respond(packed(to_json(item), request.accepts_gzip), 201 if created_at else 200, headers)
     except TooLarge:  # it is stored, so the answer must not be an error
         return respond_empty(201 if created_at else 204, headers)
-
-
-def _preconditions(request: Request) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
-    return request.etags("if-match"), request.etags("if-none-match")
 
 
 def _only_list(request: Request, key: str) -> list[Any]:

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence, Sized
 from functools import partial
 from typing import Any
 
-from msgspec import Struct
-
 from shardline.errors import Invalid, TooLarge
 from shardline.format.decoder import Decoder, Row, texts_of
 from shardline.format.visibility import is_visible
@@ -21,21 +19,16 @@ _ROUND_BYTES = 8 << 20
 _TEXT_AT_ONCE = 1 << 20
 
 
-class JsonPage(Struct, frozen=True):
-    body: bytes
-    gzipped: bool
-
-
 def json_page(
     results: Results[Any], most_bytes: int, gzip: bool = False, seconds: float = PAGE_SECONDS
-) -> JsonPage:
+) -> bytes:
     """Its items take at most `most_bytes`, after any compression."""
     walk = results.walk(Decoder.texts, paged=True)
     entities = list(walk.members) if isinstance(walk, CollectionWalk) else None
     body, end = page_in(
         partial(JsonBody, most_bytes, gzip, entities, walk.plan.lookup.fan_out), walk, seconds
     )
-    return JsonPage(body.finish(**_ending(walk, end), previous=end.previous), body.gzipped)
+    return body.finish(**_ending(walk, end), previous=end.previous)
 
 
 def count_page(results: Results[Any], seconds: float = PAGE_SECONDS) -> dict[str, Any]:
@@ -47,7 +40,7 @@ def count_page(results: Results[Any], seconds: float = PAGE_SECONDS) -> dict[str
 
 def json_batch(
     store: Store, name: str, keys: list[Any], most_bytes: int, gzip: bool, *, _fields: Any, _consistent: bool
-) -> JsonPage:
+) -> bytes:
     """Each item, or null for a miss. Reads a bounded amount at a time, and stops once the body is full."""
     if len(keys) > MAX_BATCH_GET_KEYS:
         raise Invalid(f"keys: at most {MAX_BATCH_GET_KEYS:,} in one call, not {len(keys):,}", "keys")
@@ -68,7 +61,7 @@ def json_batch(
         width = max(_FIRST_KEYS, _ROUND_BYTES // largest)
     if not store[name].is_current(layout):
         return json_batch(store, name, keys, most_bytes, gzip, _fields=_fields, _consistent=_consistent)
-    return JsonPage(body.finish(read_units=units), body.gzipped)
+    return body.finish(read_units=units)
 
 
 def _ending(walk: Walk, end: PageEnd) -> dict[str, Any]:

@@ -30,6 +30,7 @@ class Request:
 
     def __init__(self, event: dict[str, Any], access: Access) -> None:
         self._event = event
+        self.stage_prefix = stage_prefix(event)
         self._token = (event["requestContext"].get("authorizer") or {}).get("jwt")
         self.schema = runtime.store().schema
         check_scope(self.schema, self._token, access)
@@ -49,10 +50,6 @@ class Request:
             raise Invalid("the query string is not UTF-8") from None
 
     @property
-    def stage_prefix(self) -> str:
-        return stage_prefix(self._event)
-
-    @property
     def accepts_gzip(self) -> bool:
         return bool(_ACCEPTS_GZIP.search(self.header("accept-encoding") or ""))
 
@@ -60,9 +57,12 @@ class Request:
         value: str | None = (self._event.get("headers") or {}).get(name)
         return value
 
-    def etags(self, header: str) -> tuple[str, ...] | None:
-        value = self.header(header)
-        return None if value is None else as_etags(header, value.split(","))
+    def preconditions(self) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
+        def etags(header: str) -> tuple[str, ...] | None:
+            value = self.header(header)
+            return None if value is None else as_etags(header, value.split(","))
+
+        return etags("if-match"), etags("if-none-match")
 
     def refuse_body(self, fix: str) -> None:
         """Some clients send an empty object where they have nothing to say."""

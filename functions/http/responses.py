@@ -6,8 +6,7 @@ from typing import Any
 from isal import igzip
 
 from shardline.errors import TooLarge
-from shardline.functions.http.body import WORTH_PACKING
-from shardline.schema.jsontext import to_json
+from shardline.functions.http.body import GZIP_MAGIC, WORTH_PACKING
 
 # Lambda's 6 MB count the envelope. A large body goes as base64, whose size, unlike that of escaped text, is known.
 _MAX_BODY_BYTES = (6 << 20) * 3 // 4 - (32 << 10)
@@ -23,36 +22,19 @@ Answer = dict[str, Any]  # in payload format 2.0
 
 
 def respond(
-    body: bytes,
-    status: int = 200,
-    *,
-    gzipped: bool = False,
-    headers: dict[str, str] | None = None,
-    kind: str = "application/json",
+    body: bytes, status: int = 200, headers: dict[str, str] | None = None, kind: str = "application/json"
 ) -> Answer:
     if len(body) > _MAX_BODY_BYTES:
         raise TooLarge("the answer is over Lambda's limit of 6 MB; ask for less, or accept gzip")
+    gzipped = body.startswith(GZIP_MAGIC)
     headers = (headers or {}) | ({"Content-Encoding": "gzip"} if gzipped else {}) | {"Content-Type": kind}
     binary = gzipped or len(body) > _MAX_TEXT_BYTES
     content = (b64encode(body) if binary else body).decode()
     return {"statusCode": status, "headers": _HEADERS | headers, "body": content, "isBase64Encoded": binary}
 
 
-def respond_packed(
-    body: bytes,
-    gzip: bool,
-    headers: dict[str, str] | None = None,
-    kind: str = "application/json",
-    status: int = 200,
-) -> Answer:
-    gzipped = gzip and len(body) > WORTH_PACKING
-    return respond(
-        igzip.compress(body, 1) if gzipped else body, status, gzipped=gzipped, headers=headers, kind=kind
-    )
-
-
-def respond_json(value: Any, status: int = 200) -> Answer:
-    return respond(to_json(value), status)
+def packed(body: bytes, gzip: bool) -> bytes:
+    return igzip.compress(body, 1) if gzip and len(body) > WORTH_PACKING else body
 
 
 def respond_empty(status: int, headers: dict[str, str] | None = None) -> Answer:

@@ -211,7 +211,7 @@ def check_question(world, seed):
 
     def small_page(cursor):
         query = orders.query(conditions, **controls, _limit=limit, _cursor=cursor)
-        result = parse_json(json_page(query, rng.randint(400, 2500), seconds=30).body)
+        result = parse_json(json_page(query, rng.randint(400, 2500), seconds=30))
         return result["items"], result["cursor"]
 
     def count(cursor):

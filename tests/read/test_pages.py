@@ -72,7 +72,7 @@ def tap(loaded):
 
 
 def test_a_small_page_reads_little_more_than_it_returns(store, tap):
-    page = json.loads(json_page(store["post"].query(site="a", id__gte=500, _explain=True), 10**6).body)
+    page = json.loads(json_page(store["post"].query(site="a", id__gte=500, _explain=True), 10**6))
     assert [item["id"] for item in page["items"]] == list(range(500, 600))
     assert page["explain"]["items_read"] <= 250
     assert page["explain"]["fan_out"] == tap.calls.count("Query") == 16
@@ -97,10 +97,10 @@ def test_pages_fill_their_size_and_lose_nothing(store, packed):
     ids, sizes, cursor = [], [], None
     while cursor or not ids:
         result = json_page(store["post"].query(site="a", _limit=5000, _cursor=cursor), 40_000, packed)
-        page = json.loads(gzip.decompress(result.body) if result.gzipped else result.body)
+        page = json.loads(gzip.decompress(result) if packed else result)
         ids, sizes, cursor = (
             ids + [item["id"] for item in page["items"]],
-            [*sizes, len(result.body)],
+            [*sizes, len(result)],
             page["cursor"],
         )
     assert ids == list(range(2000))
@@ -156,8 +156,8 @@ def test_a_collection_comes_back_together_with_one_request_a_shard(store, tap):
         "author": 0,
     }
     assert tap.calls.count("Query") == 16
-    first = json.loads(json_page(store["blog"].query(site="a", _limit=1999), 10**6).body)
-    rest = json.loads(json_page(store["blog"].query(site="a", _cursor=first["cursor"]), 10**6).body)
+    first = json.loads(json_page(store["blog"].query(site="a", _limit=1999), 10**6))
+    rest = json.loads(json_page(store["blog"].query(site="a", _cursor=first["cursor"]), 10**6))
     assert {name: len(items) for name, items in rest["items"].items()} == {
         "post": 2,
         "postscript": 0,

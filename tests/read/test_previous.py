@@ -68,7 +68,7 @@ def test_paging_back_gives_the_same_pages(store, name, asked):
 
 def test_pages_that_are_cut_by_size_go_back_without_gaps(store):
     def page(cursor):
-        return parse_json(json_page(store["card"].query(org="a", _cursor=cursor), 400).body)
+        return parse_json(json_page(store["card"].query(org="a", _cursor=cursor), 400))
 
     last = page(None)
     while last["cursor"]:
