@@ -50,6 +50,14 @@ def test_bad_input_is_refused_with_its_cause(argument, message):
     assert message in result.stderr
 
 
+def test_a_key_that_is_given_twice_is_refused_but_samples_add_up():
+    result = run(NOTES, "note.put=1", "note.get=5", "note.put=2")
+    assert (result.exit_code, result.stderr) == (1, "Error: note.put: is given twice\n")
+    for name in "ab":
+        Path(f"{name}.csv").write_text(f"topic,n\n{name},1\n")
+    assert plan(NOTES, "note.sample=a.csv", "note.sample=b.csv")["sizes"][0]["sample_rows"] == 2
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -92,6 +92,7 @@ def test_bad_rows_are_listed_and_their_neighbours_written(serve, cli):
         (["--rejects", "good.csv"], "good.csv is being loaded"),
         (["--rejects", "absent/bad.csv"], "No such file"),
         (["--set", "n=x"], "--set: n: expected a whole number"),
+        (["--set", "n=1", "--set", "N=2"], "--set: n is given twice"),
     ],
 )
 def test_a_fault_in_any_file_or_flag_stops_the_load_before_any_write(serve, cli, words, cause):

@@ -65,7 +65,7 @@ def load_traffic(
     schema: Schema, file: Path | None = None, arguments: Iterable[str] = (), samples: Iterable[str] = ()
 ) -> Traffic:
     """Arguments win over the file. Samples, which are `entity=file`, add to the file's."""
-    settings = []
+    settings, stated = [], set()
     if file:
         settings += [_Setting(*pair, file.parent, f"{file}: ") for pair in _flat(read_settings(file))]
     for argument in arguments:
@@ -73,7 +73,10 @@ def load_traffic(
         if not equals:
             example = f"{next(iter(schema.entities))}.put=100"
             raise Invalid(f"cannot read {shown(argument)}; write {example}, or --sample ENTITY=FILE")
-        settings.append(_Setting(key.strip(), value, Path(), ""))
+        if (key := key.strip()) in stated and not key.endswith(".sample"):
+            raise Invalid(f"{key}: is given twice")
+        stated.add(key)
+        settings.append(_Setting(key, value, Path(), ""))
     settings += [_sample(schema, text) for text in samples]
     traffic = Traffic()
     for setting in settings:

@@ -38,6 +38,20 @@ def _condition_pairs(context: click.Context, argument: click.Parameter, words: t
     return [(name, value) for name, _, value in (word.partition("=") for word in words)]
 
 
+def field_values(
+    context: click.Context, parameter: click.Parameter, words: tuple[str, ...]
+) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write FIELD=VALUE, not {word!r}")
+        if name in values:
+            raise click.BadParameter(f"{name} is given twice")
+        values[name] = text
+    return values
+
+
 Pairs = list[tuple[str, str]]
 conditions_argument = click.argument(
     "conditions", nargs=-1, metavar="[FIELD__OP=VALUE]...", callback=_condition_pairs

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from shardline.cli.options import field_values
+
 if TYPE_CHECKING:
     from shardline.files.options import ReadOptions
     from shardline.files.source import Source
@@ -27,12 +29,6 @@ def _delimiter(context: click.Context, option: click.Parameter, given: str | Non
     if given is not None and (len(given) != 1 or given in '"\r\n'):
         raise click.BadParameter("give one character, or tab")
     return given
-
-
-def _constants(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if bad := [pair for pair in pairs if "=" not in pair]:
-        raise click.BadParameter(f"write FIELD=VALUE, not {bad[0]!r}")
-    return dict(pair.split("=", 1) for pair in pairs)
 
 
 def _split_names(context: click.Context, option: click.Parameter, given: str | None) -> tuple[str, ...]:
@@ -93,7 +89,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--set": {
         "multiple": True,
         "metavar": "FIELD=VALUE",
-        "callback": _constants,
+        "callback": field_values,
         "help": "Give every row this value.",
     },
 }

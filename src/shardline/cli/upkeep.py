@@ -2,7 +2,7 @@
 
 import click
 
-from shardline.cli.options import Stage, on_stage, yes_option
+from shardline.cli.options import Stage, field_values, on_stage, yes_option
 
 
 @click.command()
@@ -57,18 +57,16 @@ def rebuild(rollup: str, stage: Stage, lose_expired: bool) -> None:
 
 @click.command()
 @click.argument("entity")
-@click.argument("values", metavar="FIELD=VALUE...", nargs=-1)
+@click.argument("values", metavar="FIELD=VALUE...", nargs=-1, callback=field_values)
 @click.option("--shards", type=click.IntRange(2), required=True, help="How many the partition is to have.")
 @click.option("--index", help="Split a partition of this global index, and not of the table.")
 @on_stage
-def split(entity: str, values: tuple[str, ...], shards: int, index: str | None, stage: Stage) -> None:
+def split(entity: str, values: dict[str, str], shards: int, index: str | None, stage: Stage) -> None:
     """Spread one partition over more shards now, ahead of a known peak.
 
     Give a value for each partition field. The entity's or the index's shards must be a range.
     """
-    if bare := [text for text in values if "=" not in text]:
-        raise click.UsageError(f"{bare[0]!r} is not FIELD=VALUE.")
-    stage.open().operator.split(entity, dict(text.split("=", 1) for text in values), shards, index)
+    stage.open().operator.split(entity, values, shards, index)
     click.echo(
         f"Splitting. It has taken effect once {stage.status_command} shows neither a move nor new shards."
     )

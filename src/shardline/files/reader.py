@@ -279,6 +279,8 @@ def _parsed_constants(entity: Entity, options: ReadOptions) -> dict[str, tuple[s
         for name, text in options.constants.items():
             if (field := field_called(entity, name)).source:
                 raise Invalid(f"{field.name} is derived from {field.source[0]}")
+            if field.name in constants:
+                raise Invalid(f"{field.name} is given twice, in two spellings")
             constants[field.name] = text, parse_value(field, text, text=True)
     return constants
 
