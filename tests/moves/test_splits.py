@@ -2,7 +2,7 @@
 
 import pytest
 
-from shardline import Unavailable
+from shardline import Invalid, Unavailable
 from shardline.jobs import splitting
 from shardline.jobs.ranges import SPLITS
 from tests.moves.heat import HOT, KINDS, Heated
@@ -121,6 +121,14 @@ def test_a_split_by_hand_finds_the_partition_of_a_date(index):
         cloud.settle()
         query = cloud.connect()["reading"].query(day="2027-01-02", _sort="level" if index else "id")
         assert query.explain()["fan_out"] == 4
+
+
+@pytest.mark.parametrize(
+    ("shards", "cause"), [(4, "has 8 shards already"), (16, r"deploy shards = \[8, 16\]")]
+)
+def test_a_split_by_hand_advises_a_range_only_where_one_would_help(shards, cause):
+    with Cloud(schema("shards = 8")) as cloud, pytest.raises(Invalid, match=cause):
+        cloud.connect().operator.split("reading", {"site": "north"}, shards)
 
 
 def test_at_the_bound_a_split_whose_items_are_gone_makes_room(monkeypatch):

@@ -24,12 +24,12 @@ def split_by_hand(
     path, key = layout.catalog.entities[name].paths[index or TABLE], entity.declaring(index)
     if texts.keys() != set(path.partition):
         raise Invalid(f"a partition of this path is named by {', '.join(path.partition) or 'no field'} alone")
-    if shards > key.most_shards:
-        fix = f"deploy shards = [{key.shards}, {shards}] first"
-        raise Invalid(f"the schema allows no more than {key.most_shards or key.shards}; {fix}")
     fields = [entity.fields[field] for field in path.partition]
     parts = (key_part(path.key_type(f), parse_value(f, texts[f.name], text=True)) for f in fields)
     partition = "".join(part + END for part in parts)
     if shards <= (present := min(placement.shards for placement, _ in path.placement.spans(partition))):
         raise Invalid(f"the partition has {present} shards already")
+    if shards > key.most_shards:
+        fix = f"deploy shards = [{key.shards}, {shards}] first"
+        raise Invalid(f"the schema allows no more than {key.most_shards or key.shards}; {fix}")
     splitting.split(backend, name, path, partition, shards)
