@@ -39,6 +39,7 @@ def test_a_traffic_file_names_samples_beside_itself_and_arguments_win():
         ("note.size=401KB", "up to 400KB"),
         ("peak=0.5", "a factor of 1 or more"),
         ("--sample=note=missing.csv", "missing.csv: No such file"),
+        ("--sample=note=~missing.csv", "~missing.csv: No such file"),
         ("--traffic=missing.toml", "missing.toml: No such file"),
         ("--prices=schema.toml", "name: unknown key"),
         ("--html=missing/plan.html", "No such file"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,7 +119,8 @@ def _apply(traffic: Traffic, schema: Schema, setting: _Setting) -> None:
         raise ValueError(f"{cause}; {choices('' if known else key, allowed)}")
     path = traffic.paths.setdefault(owner, PathTraffic())
     if key == "sample":
-        path.samples += [setting.folder / Path(name).expanduser() for name in _texts(setting.value)]
+        # Path.expanduser raises where ~name is a file's name, and no user's.
+        path.samples += [setting.folder / expanduser(name) for name in _texts(setting.value)]  # noqa: PTH111
     elif key == "fields":
         entity = schema.entities[owner.partition(".")[0]]
         path.fields = tuple(entity.field(name).name for name in _field_names(entity, setting.value))
