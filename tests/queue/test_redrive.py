@@ -56,6 +56,19 @@ def test_after_a_redrive_the_last_record_of_a_key_in_a_message_still_wins(store,
     assert {text_of(store["note"], key) for key in keys} == {str(len(tags) - 1)}
 
 
+def test_the_last_record_of_a_key_wins_under_an_earlier_name_of_the_key_too(store):
+    def renamed(source):
+        keyed = source.replace('["id"]', '["code"]')
+        return keyed.replace('id = "string"', 'code = { type = "string", was = "id" }')
+
+    redeploy(store, renamed(SCHEMA))
+    records = [{"id": "a", "text": "first"}, {"id": "a", "text": "last", "tag": 1}]
+    assert store.operator.consume([message("note", put=records)], 10).dead_letters == 1
+    redeploy(store, renamed(WITH_TAG))
+    redrive(store)
+    assert store["note"].get(code="a")["text"] == "last"
+
+
 def test_a_full_message_for_an_entity_that_came_later_is_redriven_whole(store):
     records = [{"id": "abc"[number % 3], "text": f"{number:04}" + "x" * 996} for number in range(1020)]
     sent = message("memo", put=records)

@@ -153,7 +153,8 @@ def record_times(message: Message, entity: Entity, bad: set[int]) -> dict[int, i
 def _key_of(entity: Entity, record: Any) -> tuple[Any, ...] | None:
     if not isinstance(record, dict):
         return None
-    known = {name: value for name, value in record.items() if name in with_sources(entity, entity.key)}
+    parts = with_sources(entity, entity.key)
+    known = {name: value for name, value in record.items() if entity.aliases.get(name, name) in parts}
     try:
         return tuple(check_key(entity, known).values())
     except Invalid:
