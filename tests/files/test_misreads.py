@@ -159,6 +159,10 @@ def test_an_address_on_two_lines_is_no_stray_quote(loaded):
         "Eve,Lima,x\nIan,Lima,y\n",
         "Eve Moss,Lima,AB-12\nIan Roy,Baku,CD-7\n",
         "Eve,Lima,eve@example.com\nIan,La Paz,ian@example.com\n",
+        "A1,A2,A3\nB4,B5,B6\n",  # seats
+        "A1,A2,A3\nB4,A7,C2\n",
+        "A2,A3,A4\nB4,D7,C2\n",
+        "A1,B2,C3\nD4,E5,F6\n",
     ],
 )
 def test_a_first_row_like_the_others_is_not_taken_for_the_header(loaded, cli, text):
@@ -178,6 +182,8 @@ def test_a_first_row_like_the_others_is_not_taken_for_the_header(loaded, cli, te
         "ORIGIN,DEST\nJFK,LAX\n",
         "palabra,traduccion\nsol,sun\n",
         "country,2019,2020\nPeru,1.5,2\n",
+        "Q1,Q2,Q3\nA1,B2,C3\n",
+        "respondent,Q1,Q2,Q3,Q4\nEve,A1,B2,,fine\n",
     ],
 )
 def test_an_ordinary_header_needs_no_flag_and_init_names_its_line(loaded, text):

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
+from string import digits
 
 from shardline.errors import Invalid
 from shardline.files.blocks import Block
@@ -19,6 +20,7 @@ _USUAL_NAME = re.compile(
     r"|url|address|city|state|country|region|place|location|company|department|team|item|product|brand|colou?r"
     r"|size|language|question|answer|source|target|from|to|nom|nome|nombre|naam)s?"
 ).fullmatch
+_LEAST_SERIES = 3
 _ROWS_TO_TELL = 200
 _OR_HEADER = "or add --header if the first row is the only header"
 
@@ -29,17 +31,14 @@ def check_header(block: Block) -> None:
     filled = [(name, list(filter(None, cells))) for name, cells in columns]
     name_them = f"Name the columns with --columns, {_OR_HEADER}."
     has_usual_name = any(_is_usual_name(name) for name, _ in filled if not looks_like_value(name))
+    may_hold_ids = not has_usual_name and not _is_series(columns)
     for number, (name, cells) in enumerate(filled):
         is_value = looks_like_value(name) and (not number or any(map(looks_like_value, cells)))
         # As in country,2019,2020.
         heads_a_year = (
             number and _YEAR(name) and _USUAL_NAME(filled[0][0].lower()) and not any(map(_YEAR, cells))
         )
-        if (
-            name in cells
-            or (is_value and not heads_a_year)
-            or (not has_usual_name and _is_id_like(name, cells))
-        ):
+        if name in cells or (is_value and not heads_a_year) or (may_hold_ids and _is_id_like(name, cells)):
             raise Invalid(f"its first row holds {shown(name)}, like the rows below. {name_them}")
     if len(filled) == 1 and _is_title(*filled[0]):
         cause = f"line {block.header_line:,}, {shown(filled[0][0])}, looks like a title or a comment"
@@ -67,6 +66,20 @@ def _is_word(cell: str | None) -> bool:
 
 def _is_usual_name(name: str) -> bool:
     return len(name) == 1 or any(map(_USUAL_NAME, words(name)))
+
+
+def _is_series(columns: Sequence[tuple[str, Sequence[str | None]]]) -> bool:
+    """As in Q1,Q2,Q3. Were that a row, such as of seats, its stem would recur, or most rows would have one each."""
+    numbered = {name: cells[:_ROWS_TO_TELL] for name, cells in columns if name[-1].isdigit()}
+    if len(numbered) < _LEAST_SERIES:
+        return False
+    stem = next(iter(numbered)).rstrip(digits)
+    rows = [{cell.rstrip(digits) for cell in row if cell} for row in zip(*numbered.values(), strict=True)]
+    return (
+        list(numbered) == [f"{stem}{number}" for number in range(1, len(numbered) + 1)]
+        and not any(stem in stems for stems in rows)
+        and 2 * sum(len(stems) > 1 for stems in rows) > len(rows)
+    )
 
 
 def _is_id_like(name: str, cells: list[str]) -> bool:
