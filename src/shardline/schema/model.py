@@ -289,9 +289,13 @@ class Schema(Struct, frozen=True):
         return {name: _physical(indexes) for name, indexes in sorted(sharing.items())}
 
     def entity(self, name: object) -> Entity:
-        if isinstance(name, str) and name in self.entities:
-            return self.entities[name]
-        raise NotFound(f"unknown entity {shown(name)}; {choices(name, self.entities)}")
+        return entity_among(self.entities, name)
+
+
+def entity_among(entities: Mapping[str, Entity], name: object) -> Entity:
+    if isinstance(name, str) and name in entities:
+        return entities[name]
+    raise NotFound(f"unknown entity {shown(name)}; {choices(name, entities)}")
 
 
 def _physical(indexes: list[Index]) -> PhysicalIndex:

@@ -13,7 +13,6 @@ from shardline.schema.model import (
     Index,
     Rollup,
     RollupValue,
-    choices,
     sort_names,
 )
 from shardline.schema.parse_fields import check_field_name, parse_fields
@@ -78,9 +77,7 @@ def parse_entity(name: str, section: Section) -> Entity:
 def parse_rollup(name: str, section: Section, entities: dict[str, Entity]) -> Entity:
     section.allow(*_KEYS, "of", "values")
     of = section.require("of", str, '"<entity>"')
-    if of not in entities:
-        raise section.error("of", f"{of!r} is not an entity", choices(of, entities))
-    source = entities[of]
+    source = section.known("of", of, entities, "an entity")
     if source.expires and not source.append_only:
         cause = f"{of} expires, and DynamoDB removes expired items days late, so its totals would be wrong"
         raise section.error("of", cause, f"Make {of} append_only, or remove its expires.")
@@ -116,7 +113,7 @@ def _rollup_value(section: Section, name: str, source: Entity) -> tuple[RollupVa
         fix = "Write count, or count, sum, avg, stddev, min or max with a field: avg(stars)."
         raise section.error(name, f"cannot read {text!r}", fix)
     aggregate = cast(Aggregate, match[1])
-    field = _known(section, name, match[2] if match[2] in source.fields else match[2].strip(), source.fields)
+    field = section.known(name, match[2] if match[2] in source.fields else match[2].strip(), source.fields)
     kind: FieldType
     if aggregate == "count":
         kind = INT
@@ -171,9 +168,7 @@ def _index(name: str, section: Section, entity: Entity) -> Index:
         sort, descending = entity.sort, entity.descending
     holds = None
     if "include" in section.values:
-        include = [
-            _known(section, "include", field, entity.fields).name for field in section.texts("include")
-        ]
+        include = [section.known("include", field, entity.fields).name for field in section.texts("include")]
         holds = tuple(sorted({*include, *partition, *sort, *entity.key}))
     shards, most = (entity.shards, 0) if local else _shards(section, entity)
     return Index(
@@ -196,7 +191,7 @@ def _key(
         raise section.error("partition", f"has no order, so {signed[0]!r} cannot descend", "Remove the -.")
     for key, names in (("partition", partition), ("sort", sort)):
         for name in names:
-            if _known(section, key, name, fields).type.element:
+            if section.known(key, name, fields).type.element:
                 raise section.error(
                     key, f"the list {name!r} has no order", "Give each value an item of its own."
                 )
@@ -216,7 +211,7 @@ def _unique(section: Section, entity: Entity) -> tuple[tuple[str, ...], ...]:
             raise section.error("unique", "takes lists of the fields that are unique together", fix)
         group = Section({"unique": given}, section.file, section.path).texts("unique")
         for name in group:
-            field = _known(section, "unique", name, entity.fields)
+            field = section.known("unique", name, entity.fields)
             if field.type.nested or field.generate == "updated":
                 raise section.error(
                     "unique", f"{name!r} is a list, json or the time of a write", "Name another field."
@@ -232,18 +227,12 @@ def _unique(section: Section, entity: Entity) -> tuple[tuple[str, ...], ...]:
     return tuple(groups)
 
 
-def _known(section: Section, key: str, name: str, fields: dict[str, Field]) -> Field:
-    if name not in fields:
-        raise section.error(key, f"{name!r} is not a field", choices(name, fields))
-    return fields[name]
-
-
 def _option_field(
     section: Section, key: str, fields: dict[str, Field], kinds: tuple[FieldType, ...], optional: bool = False
 ) -> str | None:
     name = section.get(key, str)
     if name is not None:
-        field = _known(section, key, name, fields)
+        field = section.known(key, name, fields)
         if field.type not in kinds or (field.optional and not optional):
             wanted = ("" if optional else "required ") + " or ".join(kind.name for kind in kinds)
             written = field.type.name + "?" * field.optional

@@ -1,6 +1,6 @@
 """Parses `[sources]`."""
 
-from shardline.schema.model import Entity, EventSource, choices
+from shardline.schema.model import Entity, EventSource
 from shardline.schema.section import Section
 
 MAX_SOURCES = 20  # each is named in the ingest function's policy, which takes 10 KB
@@ -18,8 +18,7 @@ def parse_sources(root: Section, entities: dict[str, Entity]) -> dict[str, Event
 def _source(name: str, section: Section, entities: dict[str, Entity]) -> EventSource:
     section.allow("entity", "record", "at", "unknown")
     entity = section.require("entity", str, '"<entity>"')
-    if entity not in entities:
-        raise section.error("entity", f"{entity!r} is not an entity", choices(entity, entities))
+    section.known("entity", entity, entities, "an entity")
     unknown = section.get("unknown", str)
     if unknown not in (None, "reject", "ignore"):
         raise section.error("unknown", f"cannot be {unknown!r}", 'Write "reject" or "ignore".')

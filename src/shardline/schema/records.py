@@ -99,9 +99,9 @@ def check_columns(
         if fields is None:
             return _column(field, _derived(field, origin, columns[origin.name], errors), False, errors)
         # A key may give a derived field itself, in place of its source.
-        own = _column(_optional(field), values, text, errors)
+        own = _column(field.bare(optional=True), values, text, errors)
         own = case_folded(list(own)) if field.fold else own
-        origins = _column(_optional(origin), given.get(origin.name, nothing), text, errors)
+        origins = _column(origin.bare(optional=True), given.get(origin.name, nothing), text, errors)
         pairs = zip(_derived(field, origin, origins, errors), own, strict=True)
         return _column(field, [one if one is not None else other for one, other in pairs], False, errors)
 
@@ -178,10 +178,6 @@ def _with_generated(
             if kept := provisional(entity, missing) or provisional(entity, fresh):
                 unsettled[position] = kept
     return {**given, **filled}, unsettled
-
-
-def _optional(field: Field) -> Field:
-    return Field(field.name, field.type, optional=True)
 
 
 def _known_fields(

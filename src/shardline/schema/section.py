@@ -1,7 +1,7 @@
 """Reads one TOML table, so that every error names the file, the key, the cause and the fix."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from shardline.errors import SchemaError
@@ -60,6 +60,12 @@ class Section:
             if value in values[:position]:
                 raise self.error(key, f"holds {value!r} twice", "Remove one.")
         return tuple(values)
+
+    def known(self, key: str, name: str, options: Mapping[str, T], noun: str = "a field") -> T:
+        """What a name that is given under `key` stands for."""
+        if name not in options:
+            raise self.error(key, f"{name!r} is not {noun}", choices(name, options))
+        return options[name]
 
     def child(self, key: str) -> "Section":
         return Section(self.get(key, dict) or {}, self.file, self._path_to(key))

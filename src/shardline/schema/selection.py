@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from shardline.errors import Invalid, NotFound
+from shardline.errors import Invalid
 from shardline.schema.conditions import Condition, parse_conditions
-from shardline.schema.model import Entity, choices
+from shardline.schema.model import Entity, entity_among
 from shardline.schema.records import parse_value
 
 
@@ -21,11 +21,8 @@ class Selection(Struct, frozen=True):
         """The entities that it touches, each with what its items must meet. Raises if there is none."""
         if self.tenant is not None and not self.tenant.strip():
             raise Invalid("tenant: is empty; name one", "tenant")
-        if self.entity is not None:
-            if (entity := entities.get(self.entity)) is None:
-                raise NotFound(f"unknown entity {self.entity!r}; {choices(self.entity, entities)}")
-            if entity.rollup:
-                raise Invalid(f"{entity.name} is a rollup, and follows its source; name {entity.rollup.of}")
+        if self.entity is not None and (rollup := entity_among(entities, self.entity).rollup):
+            raise Invalid(f"{self.entity} is a rollup, and follows its source; name {rollup.of}")
         found = {name: tests for name, one in entities.items() if (tests := self.of(one)) is not None}
         if not found:
             subject = f"{self.entity} has no" if self.entity else "no entity has a"

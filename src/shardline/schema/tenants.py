@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from shardline.errors import Forbidden, Invalid, NotFound
+from shardline.errors import Forbidden, Invalid
 from shardline.schema.conditions import Condition
-from shardline.schema.model import Entity, Schema, choices
+from shardline.schema.model import Entity, Schema, entity_among
 from shardline.schema.types import INT, STRING, shown
 
 
@@ -40,11 +40,9 @@ class Tenant(Struct, frozen=True):
         if self.claim is None:
             return schema.entity(name)
         known = {entity.name: entity for entity in schema.entities.values() if is_open(entity, writing=False)}
-        if isinstance(name, str) and name in known:
-            return known[name]
-        if isinstance(name, str) and name in schema.entities:
+        if isinstance(name, str) and name in schema.entities and name not in known:
             raise _closed(name)
-        raise NotFound(f"unknown entity {shown(name)}; {choices(name, known)}")
+        return entity_among(known, name)
 
     def members(self, schema: Schema, name: object) -> list[Entity] | None:
         """The entities of a collection, or None if `name` is no collection's."""
