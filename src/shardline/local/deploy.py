@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 import zipfile
-from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,10 +86,14 @@ class Deployer:
         """
         if not self._uploaded:
             self._bootstrap()
-        template = self._upload(assembly)
+        self._upload_assets(assembly)
+        template = _template(assembly / f"{self._stack}.template.json", guard_values or {})
+        self._s3.put_object(
+            Bucket=_BUCKET, Key="template.json", Body=json.dumps(template, ensure_ascii=False)
+        )
         request = {
             "StackName": self._stack,
-            "TemplateURL": self._upload_resuming(assembly, guard_values) if guard_values else template,
+            "TemplateURL": f"{self._emulator.endpoint_url}/{_BUCKET}/template.json",
             "Capabilities": ["CAPABILITY_NAMED_IAM"],
         }
         earlier = {event["EventId"] for event in self._events()} if self._exists else set()
@@ -106,40 +109,24 @@ class Deployer:
         self._exists = True
         outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
         api_id = urlsplit(outputs[names.OUTPUT_API_URL]).netloc.partition(".")[0]
-        self._apply_cors(api_id, assembly)
+        self._apply_cors(api_id, template)
         sources = json.loads(outputs.get(names.OUTPUT_SOURCE_URLS, "{}"))
         return Deployed(
             api_id, outputs[names.OUTPUT_QUEUE_URL], outputs[names.OUTPUT_DEAD_LETTER_URL], sources
         )
 
-    def _apply_cors(self, api_id: str, assembly: Path) -> None:
+    def _apply_cors(self, api_id: str, template: Any) -> None:
         """The emulator's CloudFormation stores these settings in a form that its gateway does not read."""
-        for resource in self._template(assembly)["Resources"].values():
+        for resource in template["Resources"].values():
             if cors := resource.get("Properties", {}).get("CorsConfiguration"):
                 self._emulator.client("apigatewayv2").update_api(ApiId=api_id, CorsConfiguration=cors)
-
-    def _template(self, assembly: Path, change: Callable[[dict[str, Any]], Any] | None = None) -> Any:
-        return json.loads((assembly / f"{self._stack}.template.json").read_bytes(), object_hook=change)
-
-    def _upload_resuming(self, assembly: Path, guard_values: dict[str, str]) -> str:
-        def filled(node: dict[str, Any]) -> Any:
-            return guard_values.get(node["Fn::GetAtt"][1], node) if "Fn::GetAtt" in node else node
-
-        template, key = self._template(assembly, filled), "resuming.json"
-        for resource in template["Resources"].values():
-            if resource["Type"].startswith("Custom::Shardline"):
-                resource["Properties"]["Resuming"] = "true"
-        self._s3.put_object(Bucket=_BUCKET, Key=key, Body=json.dumps(template))
-        return f"{self._emulator.endpoint_url}/{_BUCKET}/{key}"
 
     def _bootstrap(self) -> None:
         self._s3.create_bucket(Bucket=_BUCKET)
         name = f"/cdk-bootstrap/{_QUALIFIER}/version"
         self._emulator.client("ssm").put_parameter(Name=name, Value="30", Type="String")
 
-    def _upload(self, assembly: Path) -> str:
-        """Uploads the assets, and returns the URL of the one that is the template."""
-        template = ""
+    def _upload_assets(self, assembly: Path) -> None:
         for asset in json.loads((assembly / f"{self._stack}.assets.json").read_bytes())["files"].values():
             source = assembly / asset["source"]["path"]
             [key] = {destination["objectKey"] for destination in asset["destinations"].values()}
@@ -147,9 +134,6 @@ class Deployer:
                 body = _zipped(source) if source.is_dir() else source.read_bytes()
                 self._s3.put_object(Bucket=_BUCKET, Key=key, Body=body)
                 self._uploaded.add(key)
-            if source.name == f"{self._stack}.template.json":
-                template = f"{self._emulator.endpoint_url}/{_BUCKET}/{key}"
-        return template
 
     def _settled(self) -> Any:
         deadline = time.monotonic() + _DEPLOY_SECONDS
@@ -163,6 +147,17 @@ class Deployer:
     def _events(self) -> list[Any]:
         pages = self._cloudformation.get_paginator("describe_stack_events").paginate(StackName=self._stack)
         return list(pages.search("StackEvents"))
+
+
+def _template(path: Path, guard_values: dict[str, str]) -> Any:
+    def filled(node: dict[str, Any]) -> Any:
+        return guard_values.get(node["Fn::GetAtt"][1], node) if "Fn::GetAtt" in node else node
+
+    template = json.loads(path.read_bytes(), object_hook=filled if guard_values else None)
+    for resource in template["Resources"].values():
+        if guard_values and resource["Type"].startswith("Custom::Shardline"):
+            resource["Properties"]["Resuming"] = "true"
+    return template
 
 
 def _zipped(folder: Path) -> bytes:

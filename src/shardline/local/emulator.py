@@ -10,7 +10,6 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from enum import Enum, auto
 from importlib.util import find_spec
 from pathlib import Path
@@ -56,8 +55,7 @@ class Command(Enum):
 Instruction = Command | DeployedApi | SaveData
 
 
-@dataclass(frozen=True)
-class Emulator:
+class Emulator(Struct, frozen=True):
     api_url: str
     endpoint_url: str
     log: Path

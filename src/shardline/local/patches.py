@@ -38,34 +38,25 @@ def _spare_stored_data(phase: str, collection: dict[str, int]) -> None:
 
 @cache  # once in a process
 def patch_dynamodb() -> None:
-    _lock_tables()
-    _add_exactly()
+    _lock_tables_and_add_exactly()
     _parse_expressions_once()
     _check_projections_once()
     read_in_order()
 
 
-def _lock_tables() -> None:
-    """The TTL sweep runs in a thread, under a lock that requests do not take. It could undo a write."""
+def _lock_tables_and_add_exactly() -> None:
+    """The TTL sweep runs in a thread, under a lock that requests do not take. It could undo a write.
+
+    The emulator rounds a sum to Python's 28 digits. DynamoDB keeps 38, and refuses a sum that needs more.
+    """
     handle = dynamodb.handle_request
     dynamodb._lock = RLock()
 
-    async def locked(*request: Any) -> Any:
-        with dynamodb._lock:  # the handler never awaits
+    async def handle_request(*request: Any) -> Any:
+        with dynamodb._lock, localcontext(prec=_DIGITS_OF_ANY_SUM):  # the handler never awaits
             return await handle(*request)
 
-    dynamodb.handle_request = locked
-
-
-def _add_exactly() -> None:
-    """The emulator rounds a sum to Python's 28 digits. DynamoDB keeps 38, and refuses a sum that needs more."""
-    handle = dynamodb.handle_request
-
-    async def exact(*request: Any) -> Any:
-        with localcontext(prec=_DIGITS_OF_ANY_SUM):
-            return await handle(*request)
-
-    dynamodb.handle_request = exact
+    dynamodb.handle_request = handle_request
 
 
 def _parse_expressions_once() -> None:

@@ -145,11 +145,9 @@ class LocalStack:
         self.schema = schema
 
     def _serve(self) -> None:
+        """Points the front at the deployed API, and writes the state file by which commands find the stack."""
         api = self.schema.api
         self.emulator.instruct(DeployedApi(self._api_id, api.cors, self.token("docs") if api.jwt else None))
-        self._write_state()
-
-    def _write_state(self) -> None:
         fields = ("api_url", "endpoint_url", "queue_url", "dead_letter_url", "sources", "event_bus", "tables")
         state = {"name": self.schema.name} | {field: getattr(self, field) for field in fields}
         path = self.folder / names.LOCAL_STATE_FILE

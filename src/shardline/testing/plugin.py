@@ -1,7 +1,7 @@
 """The fixtures. Every pytest run loads this, so each imports what it needs only when a test asks for it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +11,6 @@ import pytest
 if TYPE_CHECKING:
     from shardline.local.stack import LocalStack
     from shardline.store import Store
-    from shardline.store.link import Opener
 
 _SETTING = "shardline_schema"
 
@@ -38,16 +37,18 @@ def shardline_store(request: pytest.FixtureRequest, shardline_schema: Path) -> "
     """A store on empty tables in memory. During the test, every store of the service uses them."""
     from shardline.schema.parse import load_schema
     from shardline.store import connect
+    from shardline.store.link import stand_ins
 
-    with ExitStack() as cleanup:
+    with ExitStack() as cleanup, pytest.MonkeyPatch.context() as patch:
         if "shardline_stack" in request.fixturenames:
             schema = request.getfixturevalue("shardline_stack").schema
         else:
             from shardline.testing.memory import stage_in_memory
 
             schema = load_schema(shardline_schema)
-            cleanup.enter_context(_standing_in(schema.name, cleanup.enter_context(stage_in_memory(schema))))
-        yield cleanup.enter_context(connect(schema.name))
+            patch.setitem(stand_ins, schema.name, cleanup.enter_context(stage_in_memory(schema)))
+        with connect(schema.name) as store:
+            yield store
 
 
 @pytest.fixture
@@ -56,12 +57,14 @@ def shardline_stack(
 ) -> "Iterator[LocalStack]":
     """The whole local stack, emptied for the test. During it, every store of the service uses the stack."""
     from shardline.aws.account import emulator_account
+    from shardline.store.link import stand_ins
     from shardline.table.backend import Backend
 
     stack = _shardline_stacks(Path(shardline_schema).resolve())
     stack.empty()
     account, schema = emulator_account(stack.endpoint_url), stack.schema
-    with _standing_in(schema.name, lambda *means: Backend.open(account, schema.stack, *means)):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(stand_ins, schema.name, lambda *means: Backend.open(account, schema.stack, *means))
         yield stack
 
 
@@ -75,14 +78,3 @@ def _shardline_stacks(tmp_path_factory: pytest.TempPathFactory) -> "Iterator[Cal
                 local_stack(path, port=0, folder=tmp_path_factory.mktemp("shardline"))
             )
         )
-
-
-@contextmanager
-def _standing_in(service: str, opener: "Opener") -> Iterator[None]:
-    from shardline.store.link import stand_ins
-
-    stand_ins[service] = opener
-    try:
-        yield
-    finally:
-        del stand_ins[service]
