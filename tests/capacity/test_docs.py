@@ -101,7 +101,7 @@ def page(pairs):
 
 def aged(store):
     message = parse_message({"entity": "e", "put": [KEY], "at": "2001-01-01"}, 10**16)
-    changes_of(store.backend.lease.current(), message, [0], time.time())
+    changes_of(store.backend.lease.current(), message, time.time())
 
 
 def puts(count, text):

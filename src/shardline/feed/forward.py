@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from shardline.catalog.compile import sort_prefixes
 from shardline.catalog.layout import Layout
 from shardline.feed.bus import put_changes
 from shardline.feed.change import Change
-from shardline.feed.records import change_in, correction, published_prefixes, swept_from
+from shardline.feed.records import change_in, correction, swept_from
 from shardline.format.images import StreamRecord
+from shardline.schema.model import Entity
 from shardline.table.backend import Backend
 
 _READS_IN_FLIGHT = 16
@@ -18,7 +20,7 @@ def forward_records(backend: Backend, records: Sequence[StreamRecord], deadline:
         return []
     # A writer may know of a field or a move that the lease does not.
     layout = backend.lease.current(max_age=0)
-    published = [(layout.schema.entities[name], one) for name, one in _published(layout, records)]
+    published = _published(layout, records)
     changes = [change_in(layout, *pair) for pair in published]
     swept = [(*pair, home) for pair in published if (home := swept_from(layout, *pair))]
     items = backend.scheduler.map(
@@ -28,6 +30,9 @@ def forward_records(backend: Backend, records: Sequence[StreamRecord], deadline:
     return put_changes(backend, list(filter(None, changes)), deadline)
 
 
-def _published(layout: Layout, records: Sequence[StreamRecord]) -> list[tuple[str, StreamRecord]]:
-    prefixes = published_prefixes(layout).items()
-    return [(name, one) for one in records for name, starts in prefixes if one.sort_key.startswith(starts)]
+def _published(layout: Layout, records: Sequence[StreamRecord]) -> list[tuple[Entity, StreamRecord]]:
+    schema = layout.schema
+    prefixes = [(schema.entities[name], sort_prefixes(layout.catalog, name)) for name in schema.published]
+    return [
+        (entity, one) for one in records for entity, starts in prefixes if one.sort_key.startswith(starts)
+    ]

@@ -6,7 +6,6 @@ import msgspec
 from msgspec.structs import replace
 
 from shardline import names
-from shardline.catalog.compile import sort_prefixes
 from shardline.catalog.layout import Layout
 from shardline.feed.change import Change, ChangeKind, key_only
 from shardline.format.images import StreamRecord
@@ -20,11 +19,6 @@ from shardline.write.item_write import stamp_in
 
 # As text, since Python takes true for 1.
 _comparable = msgspec.json.Encoder(order="sorted").encode
-
-
-def published_prefixes(layout: Layout) -> dict[str, tuple[str, ...]]:
-    """How the sort keys start of each entity that is published."""
-    return {name: sort_prefixes(layout.catalog, name) for name in layout.schema.published}
 
 
 def change_in(layout: Layout, entity: Entity, record: StreamRecord) -> Change | None:

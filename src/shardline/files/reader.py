@@ -30,8 +30,9 @@ from shardline.files.source import Source, blamed
 from shardline.files.values import MAX_EPOCH_SECONDS, adapted, advice, epoch_of, looks_like_value
 from shardline.files.versions import LatestChanges
 from shardline.schema.model import Entity
-from shardline.schema.records import Checked, Columns, check_columns, parse_value
+from shardline.schema.records import Checked, Columns, check_columns, parse_value, with_sources
 from shardline.schema.types import DATE, DATETIME, INT, JSON, NUMERIC, STRING, shown
+from shardline.write.runs import delete_fields
 
 _MAX_UNKNOWN = 100
 _NO_HEADER_FIX = "If its first line is a row, name the columns with --columns A,B,..."
@@ -111,14 +112,12 @@ class _Reading:
         if not self._header_is_checked and block.names and names.SORT_KEY not in block.names:
             self._check_header(block, columns, matches)
             self._header_is_checked = True
-        wanted = [*entity.key, *filter(None, [entity.newest_by])] if block.deletes else None
-        if wanted:
-            origins = [origin for name in wanted for origin in entity.fields[name].source[:1]]
-            matches = {field: found for field, found in matches.items() if field in wanted + origins}
+        wanted = delete_fields(entity) if block.deletes else None
+        needed = with_sources(entity, wanted) if wanted else entity.fields
         matches = {
             field: found[:1] if block.has_header else found
             for field, found in matches.items()
-            if field not in self._constants
+            if field in needed and field not in self._constants
         }
         errors: dict[int, Invalid] = {}
         given = self.given(block, matches, errors)
@@ -210,7 +209,7 @@ class _Reading:
             fix = f"Rename a column, or give every row one value with --set {missing[0]}=VALUE"
             if is_among(missing[0], self._options.ignore):
                 fix = f"Take {missing[0]} out of --ignore"
-            elif _may_lack_a_header(block):
+            elif block.header_line and any(map(looks_like_value, block.names)):
                 fix = _NO_HEADER_FIX
             elif block.cells:
                 fix = f"Rename the columns or add --set {missing[0]}=VALUE" if matches else _NO_HEADER_FIX
@@ -266,10 +265,6 @@ def check_all_columns_known(entity: Entity, source: Source, chunks: Iterable[Chu
             f"{', '.join(map(shown, unknown))}. If one is the other, rename it, or stored items would lose the "
             f"field. {fix}."
         )
-
-
-def _may_lack_a_header(block: Block) -> bool:
-    return bool(block.header_line) and any(map(looks_like_value, block.names))
 
 
 def _parsed_constants(entity: Entity, options: ReadOptions) -> dict[str, tuple[str, Any]]:

@@ -102,7 +102,7 @@ def _read(layout: Layout, received: Received, now: float) -> _Work:
     try:
         work.kept, work.message = read_message(layout, work.source, received)
         tags = [(work, position) for position in range(len(work.message.records))]
-        work.changes = changes_of(layout, work.message, tags, now)
+        work.changes = changes_of(layout, work.message, now, tags)
     except Invalid as error:
         work.fault = error
     return work

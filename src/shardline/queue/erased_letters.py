@@ -17,7 +17,7 @@ from shardline.queue.messages import Message, changes_of
 from shardline.queue.sources import read_message, with_records
 from shardline.queue.sqs import Received, dead_letter_queue
 from shardline.queue.text import Unparsed
-from shardline.schema.model import Entity, EventSource
+from shardline.schema.model import Entity
 from shardline.table.backend import Backend
 from shardline.write.erased import erased_among
 
@@ -76,8 +76,13 @@ def without_erased(backend: Backend, letter: Received) -> Rest | None:
     if not (rest := set(range(len(message.records)) if positions is None else positions) - erased):
         return Rest([])
     reasons = _reasons(backend, layout, message, sorted(rest))
-    if sent and (letters := _rest_of_source(backend, layout, source, received, message, erased, reasons)):
-        return Rest(letters)
+    if sent:  # it stays the source's, so that a mended mapping still applies to it
+        others = {n: record for n, record in enumerate(message.records) if n not in erased}
+        pruner = Pruner(backend.tables, catalog, message.at - message.lead, source.entity)
+        received = replace(received, body=with_records(source, received, others, pruner.around))
+        rejected = {rank: reasons[n] for rank, n in enumerate(others) if n in reasons}
+        if rejected and (letters := source_letters(received, source, rejected)):
+            return Rest(letters)
     unknown = Entity(message.entity, "", {}, (), append_only=True)
     entity = catalog.stored_entities.get(message.entity, unknown)
     return Rest(record_letters(letter, message, entity, reasons, rest))
@@ -88,27 +93,10 @@ def _reasons(
 ) -> dict[int, Invalid]:
     """Found anew, since the letter's own may quote an erased record."""
     try:
-        refused = dict(changes_of(layout, message, range(len(message.records)), backend.now()).refused)
+        refused = dict(changes_of(layout, message, backend.now()).refused)
     except Invalid as error:
         return dict.fromkeys(positions, error)
     return {position: refused.get(position) or Invalid(LEFT_OVER) for position in positions}
-
-
-def _rest_of_source(
-    backend: Backend,
-    layout: Layout,
-    source: EventSource,
-    received: Received,
-    message: Message,
-    erased: set[int],
-    reasons: dict[int, Invalid],
-) -> list[bytes]:
-    """It stays the source's, so that a mended mapping still applies to it."""
-    others = {n: record for n, record in enumerate(message.records) if n not in erased}
-    pruner = Pruner(backend.tables, layout.catalog, message.at - message.lead, source.entity)
-    body = with_records(source, received, others, pruner.around)
-    rejected = {rank: reasons[n] for rank, n in enumerate(others) if n in reasons}
-    return source_letters(replace(received, body=body), source, rejected) if rejected else []
 
 
 def _rest_of_unread(backend: Backend, layout: Layout, letter: DeadLetter) -> Rest | None:

@@ -115,8 +115,8 @@ def with_keys(layout: Layout, message: Message) -> Message:
     return replace(message, records=records)
 
 
-def changes_of(layout: Layout, message: Message, tags: Sequence[Any], now: float) -> WriteRun:
-    """Raises Invalid if the message as a whole cannot be applied."""
+def changes_of(layout: Layout, message: Message, now: float, tags: Sequence[Any] = ()) -> WriteRun:
+    """`tags` default to positions. Raises Invalid if the message as a whole cannot be applied."""
     entity = entity_of(layout, message)
     check_writable(entity, message.kind)
     if message.at < (now - MAX_MESSAGE_AGE) * 1e6 and not entity.append_only and not entity.newest_by:
@@ -128,6 +128,7 @@ def changes_of(layout: Layout, message: Message, tags: Sequence[Any], now: float
     for position in checked.errors:
         if isinstance(record := message.records[position], Unparsed):
             checked.errors[position] = Invalid(record.cause)
+    tags = tags or range(len(message.records))
     return WriteRun(layout, entity, checked, tags, now, message.at - message.lead, delete, message.lead)
 
 

@@ -45,7 +45,7 @@ def records_by_key(layout: Layout, message: Message, now: float) -> list[Any]:
     ranks: dict[str, list[tuple[str, int]]] = {}
     for start in range(0, len(message.records) or 1, _RECORDS_AT_ONCE):
         some = message.records[start : start + _RECORDS_AT_ONCE]
-        changes = changes_of(layout, replace(message, records=some), range(start, start + len(some)), now)
+        changes = changes_of(layout, replace(message, records=some), now, range(start, start + len(some)))
         if changes.refused:
             position, error = min(changes.refused, key=lambda refusal: refusal[0])
             count = len(changes.refused)

@@ -17,7 +17,6 @@ from shardline.queue.sources import read_message
 from shardline.queue.sqs import MAX_MESSAGE_BYTES, Queue, dead_letter_queue, ingest_queue, legal_size
 from shardline.queue.text import body_text
 from shardline.table.backend import Backend
-from shardline.write.runs import WriteRun
 
 # In a row, of a second each. SQS's counts take up to a minute to settle, and a sample holds letters as long.
 _MOST_EMPTY_POLLS, _MOST_EMPTY_POLLS_OF_SAMPLE = 70, 3
@@ -81,7 +80,7 @@ def _mended(backend: Backend, letter: DeadLetter) -> tuple[list[bytes], list[byt
         return _bodies(backend, with_keys(layout, letter.message(layout))), []
     source, received, positions = sent
     received, message = read_message(layout, source, received)
-    changes = _changes(backend, message)
+    changes = changes_of(layout, message, backend.now())
     wanted = set(range(len(message.records)) if positions is None else positions)
     bad = {position: error for position, error in changes.refused if position in wanted}
     if bad and bad.keys() == wanted:
@@ -96,12 +95,8 @@ def _mended(backend: Backend, letter: DeadLetter) -> tuple[list[bytes], list[byt
     return bodies, letters or record_letters(received, message, changes.entity, bad, set(bad))
 
 
-def _changes(backend: Backend, message: Message) -> WriteRun:
-    return changes_of(backend.lease.current(), message, range(len(message.records)), backend.now())
-
-
 def _bodies(backend: Backend, message: Message) -> list[bytes]:
-    changes = _changes(backend, message)
+    changes = changes_of(backend.lease.current(), message, backend.now())
     if changes.refused and len(changes.refused) == len(message.records):
         raise changes.refused[0][1]
     if legal_size(body := body_text(message.body())) <= MAX_MESSAGE_BYTES:

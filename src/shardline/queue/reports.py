@@ -1,7 +1,6 @@
 """Tells the workers of a hot partition. They split it, so a writer needs no right to change the catalog."""
 
 from contextlib import suppress
-from functools import partial
 
 from shardline.errors import ShardlineError
 from shardline.queue.sqs import queue_at
@@ -13,11 +12,10 @@ _REPORT_SECONDS = 1.0
 
 
 def reporting_heat(backend: Backend) -> Backend:
-    backend.heat.report = partial(_report, backend)
+    def report(hot: HotPartition) -> None:
+        with suppress(ShardlineError):  # while it stays hot, it is reported again
+            queue = queue_at(backend, backend.lease.current().catalog.resources.backfill_queue_url)
+            queue.send([to_json(hot)], backend.scheduler.monotonic() + _REPORT_SECONDS)
+
+    backend.heat.report = report
     return backend
-
-
-def _report(backend: Backend, hot: HotPartition) -> None:
-    with suppress(ShardlineError):  # while it stays hot, it is reported again
-        queue = queue_at(backend, backend.lease.current().catalog.resources.backfill_queue_url)
-        queue.send([to_json(hot)], backend.scheduler.monotonic() + _REPORT_SECONDS)
