@@ -56,6 +56,18 @@ def test_unreadable_json_loses_only_the_erased_records(cloud, wrap):
     assert (ended.items, ended.letters_cleared, ended.letters_dropped) == (0, 3, 1)
 
 
+@pytest.mark.parametrize("name", ["number", "n"])
+@pytest.mark.parametrize("rest", [", ", ', "mail": ["a"]}]}'])
+def test_an_unreadable_letter_is_erased_under_any_name_of_a_number(name, rest):
+    fields = 'fields = { org = "string", number = { type = "int", was = "n" } }'
+    with Cloud(f'{LIFE}[entities.seat]\npartition = ["org", "number"]\n{fields}') as cloud:
+        for number in (2, 3):
+            bury(cloud, f'{{"entity": "seat", "at": "junk", "put": [{{"{name}": {number}{rest}')
+        erase(cloud, Selection(None, "seat", [("number", "2")]))
+        [left] = map(json.loads, letters(cloud))
+        assert f'"{name}": 3' in left["body"]
+
+
 def test_a_letter_of_another_entity_or_item_is_left_alone(cloud):
     bury(cloud, '{"org": "acme", "n": 2, ', source="signups")
     bury(cloud, {"entity": "visit", "at": "junk", "put": [{"org": "acme", "n": 3, "email": "n=2"}]})

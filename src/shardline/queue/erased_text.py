@@ -40,7 +40,8 @@ class Pruner:
 
         def values_of(field: Field) -> list[Any]:
             values = []
-            for word in words if field.type is STRING or field.type.nested else _given_for(field.name, text):
+            named = (word for name in (field.name, *field.was) for word in _given_for(name, text))
+            for word in words if field.type is STRING or field.type.nested else named:
                 with suppress(Invalid):
                     values.append(word if field.type.nested else parse_value(field, word, text=True))
             return values
