@@ -97,13 +97,6 @@ def deploy_template(service, template):
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(assemble(service.schema), folder)
     (folder / f"{stack}.template.json").write_text(json.dumps(template))
-    assets = json.loads((folder / f"{stack}.assets.json").read_bytes())
-    for asset in assets["files"].values():
-        for destination in (
-            asset["destinations"].values() if asset["source"]["path"].endswith(".json") else ()
-        ):
-            destination["objectKey"] = f"{os.urandom(8).hex()}.json"
-    (folder / f"{stack}.assets.json").write_text(json.dumps(assets))
     service._deployer.deploy(folder)
 
 
