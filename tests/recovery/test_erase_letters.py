@@ -68,6 +68,15 @@ def test_an_unreadable_letter_is_erased_under_any_name_of_a_number(name, rest):
         assert f'"{name}": 3' in left["body"]
 
 
+def test_a_record_under_earlier_names_stays_if_it_only_mentions_the_erased():
+    fields = 'fields = { login = { type = "string", was = "l" }, friend = { type = "string", was = "f" } }'
+    with Cloud(f'{LIFE}[entities.seat]\npartition = ["login"]\n{fields}') as cloud:
+        bury(cloud, {"entity": "seat", "at": "junk", "put": [{"l": "ada"}, {"l": "bob", "f": "ada"}]})
+        erase(cloud, Selection(None, "seat", [("login", "ada")]))
+        [left] = map(json.loads, letters(cloud))
+        assert [one for one in json.loads(left["body"])["put"] if one] == [{"l": "bob", "f": "ada"}]
+
+
 def test_a_letter_of_another_entity_or_item_is_left_alone(cloud):
     bury(cloud, '{"org": "acme", "n": 2, ', source="signups")
     bury(cloud, {"entity": "visit", "at": "junk", "put": [{"org": "acme", "n": 3, "email": "n=2"}]})

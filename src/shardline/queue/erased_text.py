@@ -124,7 +124,8 @@ class Pruner:
             return True
         # A tested field that it lacks may be there under a wrong name.
         untested = entity.fields.keys() - tested
-        rest = {name: value for name, value in record.items() if name not in untested}
+        named = {entity.aliases.get(name, name): value for name, value in record.items()}
+        rest = {name: value for name, value in named.items() if name not in untested}
         return bool(tested - rest.keys() and rest.keys() - tested) and self.is_mentioned(_text_of(rest))
 
     def _remove(self) -> Any:
@@ -146,14 +147,14 @@ def typed(entity: Entity, record: Record, whole: bool) -> Record:
 
 def _has_key(entity: Entity, value: dict[str, Any]) -> bool:
     """Whether it is a record, rather than what is around some."""
-    given = {entity.aliases.get(name, name) for name in value}
+    named = {entity.aliases.get(name, name): one for name, one in value.items()}
     key = {name for name in entity.origins(entity.key) if not entity.fields[name].generate}
     if key == set(entity.origins(entity.key)) and len(key) > 1:
-        return key <= given
+        return key <= named.keys()
     # One field may as well stand in an envelope.
-    unknown = (one for name, one in value.items() if name not in entity.fields)
+    unknown = (one for name, one in named.items() if name not in entity.fields)
     nests = any(isinstance(one, dict | list) for one in unknown)
-    return key <= given and bool(given & entity.fields.keys()) and not nests
+    return key <= named.keys() and bool(named.keys() & entity.fields.keys()) and not nests
 
 
 def _is_one_of(value: Any, parts: Sequence[Any]) -> bool:
