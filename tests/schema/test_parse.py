@@ -51,6 +51,7 @@ def including(count):
         (ENTITY + 'newest_by = "s"', "type required int or datetime"),
         (ENTITY + 'newest_by = "t"\nappend_only = true', "no newer version"),
         (ENTITY + 'expires = { field = "t", after = "a month" }', "expires.after: cannot read"),
+        (ENTITY + 'expires = { field = "t", after = "" }', "expires.after: cannot read ''"),
         (
             ENTITY + 'indexes.i = { local = true, sort = ["s"], shards = 2 }',
             "a local index has its table's shards",

@@ -1,5 +1,6 @@
 """Opens the catalog of release 0.1.0, which held the schema as TOML. Its first change stores it compiled."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,8 @@ class _Uncompiled(Struct):
 
 def compiled(text: str, field_type: Callable[[type, Any], Any]) -> Catalog:
     old = msgspec.json.decode(text, type=_Uncompiled)
-    schema = parse_schema(old.source, old.stage, "the deployed schema")
+    source = re.sub(r"""(\bafter\s*=\s*)(""|'')""", r'\1"0s"', old.source)  # as that release read it
+    schema = parse_schema(source, old.stage, "the deployed schema")
     parts = {name: Part(*name.split(".")) for name in (*old.building, *old.backfills)}
     first = first_catalog(schema, format=1)
     attributes = {entity: dict(own) for entity, own in first.attributes.items()}

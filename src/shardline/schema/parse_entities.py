@@ -247,8 +247,8 @@ def _expiry(entity: Section, fields: dict[str, Field]) -> Expiry | None:
     section.allow("field", "after")
     field = section.require("field", str, '"<field>"')
     _option_field(section, "field", fields, (DATETIME, DATE, INT), optional=True)
-    after = section.get("after", str) or "0s"
-    match = re.fullmatch(r"([0-9]{1,9}) ?([smhdw])", after)
+    after = section.get("after", str) if "after" in section.values else "0s"
+    match = re.fullmatch(r"([0-9]{1,9}) ?([smhdw])", after or "")
     if not match:
         raise section.error("after", f"cannot read {after!r}", 'Write a number and s, m, h, d or w: "30d".')
     return Expiry(field, int(match[1]) * _SECONDS[match[2]])
