@@ -86,7 +86,7 @@ class Kind(Enum):
     KEY_WIDENED = (
         "Widen a key field of an entity or an index to `decimal`",
         _MOVED,
-        "Fractions get 503 until the move has ended.",
+        "A number that the old type cannot hold gets 503 until the move has ended.",
     )
     APPEND_ONLY = "Change `append_only`", _MOVED, "It applies once the move has flipped."
     EXPIRES = (
@@ -141,7 +141,7 @@ class Kind(Enum):
     FIELD_TYPE = (
         "Change a field's type otherwise, even after removing it",
         _REFUSED,
-        "Add a field under a new name.",
+        "Keep the deployed type, also to undo the rest of a deploy. Or add a field under a new name.",
     )
     FIELD_MERGED = (
         "Add `was` to a field that was deployed without it",

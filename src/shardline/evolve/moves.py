@@ -75,7 +75,7 @@ def interim(catalog: Catalog, was: Entity, now: Entity) -> Entity:
     """`now`, less all that the stored items lack. The rest of a deploy need not wait for its move."""
     rewritten = rewritten_fields(catalog, was, now)
     fields = {
-        name: was.fields[name] if name in rewritten else field
+        name: _until_moved(was.fields[name], field) if name in rewritten else field
         for name, field in now.fields.items()
         if name not in rewritten or name in was.fields
     }
@@ -112,6 +112,10 @@ def rewritten_fields(catalog: Catalog, was: Entity, now: Entity) -> set[str]:
 def rekeys(was: Index, now: Index) -> bool:
     """Whether an index's entries are of no use to what it becomes. More shards leave them where they are."""
     return index_key(was) != index_key(now) or (not now.local and was.shards > now.shards)
+
+
+def _until_moved(was: Field, now: Field) -> Field:
+    return replace(was, widening=(was.type.name, now.type.name) in WIDENINGS)
 
 
 def _suits(catalog: Catalog, stored: Storage, new: Schema) -> bool:

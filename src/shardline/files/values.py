@@ -14,7 +14,7 @@ from shardline.files.numbers import DECIMAL_MARK_FIX
 from shardline.files.options import EPOCHS, ReadOptions
 from shardline.schema.jsontext import parse_json, to_json
 from shardline.schema.model import Field
-from shardline.schema.types import BOOL, DATE, DATETIME, NUMERIC, STRING, FieldType, shown
+from shardline.schema.types import BOOL, DATE, DATETIME, DECIMAL, NUMERIC, STRING, FieldType, shown
 
 MAX_EPOCH_SECONDS = 10**11  # the year 5138, so a larger count is of a smaller unit
 
@@ -84,7 +84,7 @@ def adapted(
     field: Field, values: Sequence[Any], cells: bool, options: ReadOptions, errors: dict[int, Invalid]
 ) -> Sequence[Any]:
     """The schema decides the types, so in a typed file "12" suits an int field and 12 a string field."""
-    kind, respell = field.type, respeller(field.type, options)
+    respell = respeller(kind := DECIMAL if field.widening else field.type, options)
     if kind.element:
         return [_typed_list(kind.element, value, cells) for value in values]
     if kind is DATETIME and not respell:

@@ -12,7 +12,17 @@ from msgspec import Struct
 from shardline.errors import Invalid
 from shardline.schema.jsontext import parse_json
 from shardline.schema.model import Entity, Field, choices
-from shardline.schema.types import BOOL, DATE, DATETIME, DECIMAL, STRING, FieldType, datetime_text, shown
+from shardline.schema.types import (
+    BOOL,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    STRING,
+    FieldType,
+    datetime_text,
+    narrowed,
+    shown,
+)
 from shardline.schema.values import case_folded, position_in, value_at
 
 OPERATORS = ("eq", "ne", "lt", "lte", "gt", "gte", "in", "prefix", "contains", "exists")
@@ -218,6 +228,8 @@ def _operand(field: Field, op: str, value: Any, text: bool) -> Any:
             )
         return day
     try:
+        if field.widening and kind is field.type:
+            return narrowed(kind, value, text)
         operand = kind.parse(value) if text else kind.coerce(value)
     except ValueError as error:
         hint = "; in a URL, write + as %2B" if text and kind is DATETIME and " " in value else ""

@@ -37,6 +37,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
     fold: bool = False
     generate: Generator | None = None
     was: tuple[str, ...] = ()  # earlier names, which inputs may still use
+    widening: bool = False  # it is a decimal on the other side of a move
 
     def __post_init__(self) -> None:
         force_setattr(self, "attribute", self.attribute or self.name)
@@ -57,7 +58,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
 
     def bare(self, optional: bool) -> "Field":
         """One that takes any stored value of its type as it is."""
-        return Field(self.name, self.type, optional, attribute=self.attribute)
+        return Field(self.name, self.type, optional, attribute=self.attribute, widening=self.widening)
 
 
 class Index(Struct, frozen=True):
@@ -149,8 +150,9 @@ class Entity(Struct, frozen=True, dict=True):
         return {old: name for name, field in self.fields.items() for old in field.was}
 
     @cached_property
-    def folds_its_key(self) -> bool:
-        return any(self.fields[name].fold for name in self.key)
+    def has_plain_key(self) -> bool:
+        """Whether its values need only their types' checks."""
+        return not any(self.fields[name].fold or self.fields[name].widening for name in self.key)
 
     def respelled(self, given: Mapping[str, T]) -> Mapping[str, T]:
         """Under the present names."""

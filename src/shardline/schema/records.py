@@ -13,7 +13,7 @@ from shardline import names
 from shardline.errors import Invalid
 from shardline.schema.generate import Occasion, provisional
 from shardline.schema.model import Entity, Field
-from shardline.schema.types import DATE, DATETIME, INT, JSON, NUMERIC, STRING, shown
+from shardline.schema.types import DATE, DATETIME, INT, JSON, NUMERIC, STRING, narrowed, shown
 from shardline.schema.values import case_folded, value_at
 
 Columns = dict[str, Sequence[Any]]
@@ -146,7 +146,7 @@ def with_kept(entity: Entity, record: Record, stored: Record) -> Record:
 
 def check_key(entity: Entity, key: Any) -> Record:
     """Refuses any other field, which its sender may have meant as a condition."""
-    if type(key) is dict and len(key) == len(parts := entity.key) and not entity.folds_its_key:
+    if type(key) is dict and len(key) == len(parts := entity.key) and entity.has_plain_key:
         try:  # the usual case is worth sparing the columns
             values = {name: entity.fields[name].type.coerce(key[name]) for name in parts}
             if "" not in values.values():
@@ -158,6 +158,8 @@ def check_key(entity: Entity, key: Any) -> Record:
 
 def parse_value(field: Field, value: Any, text: bool = False) -> Any:
     try:
+        if field.widening:
+            return narrowed(field.type, value, text)
         value = field.type.parse(value) if text else field.type.coerce(value)
     except ValueError as error:
         raise Invalid(f"{field.name}: {error}", field.name) from None
@@ -199,13 +201,15 @@ def _known_fields(
 
 
 def _column(field: Field, values: Sequence[Any], text: bool, errors: dict[int, Invalid]) -> Sequence[Any]:
-    if (whole := field.type.coerce_column(values, text) if values else values) is not None:
+    if not values:
+        return values
+    if not field.widening and (whole := field.type.coerce_column(values, text)) is not None:
         return whole
     may_lack = field.optional or field.default is not None
     present = list(compress(values, map(is_not, values, repeat(None))))
     # A caller may change the record that a put returns, so each gets its own copy of a nested default.
     copies = field.type.nested and field.default is not None
-    if may_lack and len(present) < len(values) and not copies:
+    if may_lack and len(present) < len(values) and not (copies or field.widening):
         if not present:
             return [field.default] * len(values)
         if (whole := field.type.coerce_column(present, text)) is not None:

@@ -350,6 +350,14 @@ TYPES: dict[str, FieldType] = {kind.name: kind for kind in (*LISTS, JSON, *LISTS
 NUMERIC = (INT, FLOAT, DECIMAL)
 
 
+def narrowed(kind: FieldType, value: Any, text: bool) -> Any:
+    """A decimal as the int or float that equals it. Rounding would make one key of two."""
+    number = DECIMAL.parse(value) if text else DECIMAL.coerce(value)
+    if Decimal(repr(kind.python(number))) != number:
+        raise ValueError(f"{shown(number)} must wait until the move to decimal has ended; send it again then")
+    return kind.coerce(number)
+
+
 def datetime_text(moment: datetime) -> str:
     """A UTC time at a fixed width, so that the texts sort as the times do."""
     return datetime_texts([moment])[0]

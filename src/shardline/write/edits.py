@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from shardline.errors import Conflict, Invalid
+from shardline.errors import Conflict, Invalid, Unavailable
 from shardline.schema.conditions import comparable
 from shardline.schema.model import Entity, Field
 from shardline.schema.records import Record, parse_value
@@ -65,7 +65,14 @@ def edited(entity: Entity, record: Record, edits: tuple[FieldEdit, ...]) -> Reco
             result[edit.field] = _edited_within(result[edit.field], edit.path, edit, emptied)
             continue
         field = entity.fields[edit.field]
-        result[edit.field] = value = _applied(edit, result[edit.field], field.type is not FLOAT)
+        result[edit.field] = value = _applied(
+            edit, result[edit.field], field.widening or field.type is not FLOAT
+        )
+        if field.widening and edit.verb == "add":
+            try:
+                parse_value(field, value)
+            except Invalid as error:
+                raise Unavailable(str(error)) from None
         if field.rules and (edit.verb == "add" or (edit.verb == "append" and edit.value)):
             # The values that a list had are not this write's to answer for.
             rules = field.rules if edit.verb == "add" else Rules(max_length=field.rules.max_length)
