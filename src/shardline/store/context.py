@@ -1,6 +1,7 @@
 """What every call on a store works with: the deployed schema and the caller's tenant."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from shardline.write.companions import Superseded
 from shardline.write.decide import Decision
 from shardline.write.receipts import Receipt
 from shardline.write.requests import Write, with_keys_from
+from shardline.write.sameness import lenient
 
 T = TypeVar("T")
 
@@ -62,18 +64,29 @@ class Context(Struct, frozen=True):
     ) -> tuple[Layout, list[Write], list[Decision]]:
         """All or nothing. It begins anew if the catalog changes before it has stored anything."""
 
-        def prepare(layout: Layout) -> "tuple[Layout, list[Write], Commit]":
-            writes, receipt = parse(layout), None
+        def prepare(layout: Layout, strict: bool = True) -> "tuple[Layout, list[Write], Commit]":
+            writes, receipt = parse(layout if strict else lenient(layout)), None
             if idempotency_key is not None:
                 receipt = Receipt.of(layout, self.tenant, idempotency_key, writes, self.backend.now())
                 writes = with_keys_from(receipt.seed, writes)
             return layout, writes, Commit(self.backend, layout, writes, receipt, numbered)
 
+        def attempt() -> "tuple[Layout, list[Write], list[Decision]]":
+            try:
+                layout, writes, commit = self.prepare(prepare)
+            except Invalid:
+                if idempotency_key is not None:  # it may have been made before a deploy ruled it out
+                    with suppress(Invalid, NotFound):
+                        layout, writes, commit = prepare(self.backend.lease.current(), strict=False)
+                        if replayed := commit.replay():
+                            return layout, writes, replayed
+                raise
+            return layout, writes, commit.run()
+
         restarts = 0
         while True:
             try:
-                layout, writes, commit = self.prepare(prepare)
-                return layout, writes, commit.run()
+                return attempt()
             except Superseded:
                 if (restarts := restarts + 1) > _MOST_RESTARTS:
                     raise

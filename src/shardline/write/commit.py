@@ -103,7 +103,7 @@ class Commit:
             return (in_place and self._update_in_place()) or self._contend()
         except (Conflict, NotFound, Invalid):
             # An earlier use of the idempotency key may be the very reason that this one fails.
-            if (replayed := self._replay()) is None:
+            if (replayed := self.replay()) is None:
                 self._check_current()
                 raise
             return replayed
@@ -166,7 +166,7 @@ class Commit:
             decisions = self._decide(stored)
             if (refusal := self._store(stored, decisions)) is None:
                 return decisions
-            if len(decisions) in refusal.failed_actions and (replayed := self._replay()) is not None:
+            if len(decisions) in refusal.failed_actions and (replayed := self.replay()) is not None:
                 return replayed
             if self._blind or refusal.maybe_applied:
                 stored = self._met(refusal)
@@ -220,7 +220,8 @@ class Commit:
         """The items as they were when a condition failed, or a little later."""
         return [self._stored(self._writes[0], item)] if (item := refusal.item) else self._read()
 
-    def _replay(self) -> list[Decision] | None:
+    def replay(self) -> list[Decision] | None:
+        """What an earlier use of the idempotency key did. It makes none of the writes."""
         if self._receipt is None:
             return None
         raw = self._tables.get(self._receipt.address, True, self._deadline)

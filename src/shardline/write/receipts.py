@@ -1,6 +1,7 @@
 """Receipts: what a write with an idempotency key did, stored in the same transaction as the write."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
@@ -13,21 +14,26 @@ from shardline.errors import Invalid, Unavailable
 from shardline.format.router import Address, table_of
 from shardline.format.system import raw_attributes, system_item, values_in
 from shardline.format.visibility import is_visible, milliseconds
+from shardline.schema.records import check_record
 from shardline.schema.tenants import Tenant
 from shardline.table.actions import Put, number_below
 from shardline.write.decide import Decision
 from shardline.write.requests import Write, new_seed, with_keys_from
+from shardline.write.sameness import as_given
 
 RECEIPT_SECONDS = 86400
 UNKNOWN_FATE = "the write may or may not have been applied; read the item"
 MAX_KEY_LENGTH = 255
 RECEIPT_PREFIXES = ("~receipt#", "~receipt")
 _REQUEST, _STAMPS, _PLACES, _TOMBSTONES, _SEED = "~request", "~stamps", "~places", "~tombstones", "~seed"
+_GIVEN = "~given"
 
 
 class Receipt(Struct, frozen=True):
     address: Address
-    request: str  # a hash of the writes as they were given, to catch a key that is used for something else
+    # Two hashes of the writes, to catch a key that is used for something else.
+    request: str  # as this schema reads them. Releases up to 0.3.0 store and compare no other
+    given: str  # as any schema does
     seed: str | None  # of the keys that they generate, by which a retry finds their items
 
     @classmethod
@@ -38,7 +44,8 @@ class Receipt(Struct, frozen=True):
             )
         address = receipt_address(layout, RECEIPT_PREFIXES[1], _hash([ascii(tenant.claim), ascii(key)]))
         seed = new_seed(now) if any(write.generates_key for write in writes) else None
-        return cls(address, _request_hash(writes, with_implied=False), seed)
+        given = _hash(list(map(as_given, writes)))[:16]
+        return cls(address, _request_hash(writes, with_implied=False), given, seed)
 
     def put(
         self, decisions: list[Decision] | None, now: float, stored: Any = None, places: Sequence[str] = ()
@@ -56,6 +63,7 @@ class Receipt(Struct, frozen=True):
             name: value for name, value in kept.items() if not name.startswith(names.INTERNAL_PREFIX)
         } | {
             _REQUEST: self.request,
+            _GIVEN: self.given,
             _STAMPS: [decision.etag and decision.stamp for decision in decisions],
             _PLACES: list(places),
             names.EXPIRY: expiry * 1000,
@@ -69,20 +77,24 @@ class Receipt(Struct, frozen=True):
 
     def replay(self, layout: Layout, writes: list[Write], stored: Any, now: float) -> list[Decision] | None:
         """The earlier outcome, unless the stored receipt has expired."""
-        expiry, request, stamps = values_in(stored, names.EXPIRY, _REQUEST, _STAMPS)
+        expiry, request, given, stamps = values_in(stored, names.EXPIRY, _REQUEST, _GIVEN, _STAMPS)
         if not is_visible(expiry, now):
             return None
         # Receipts stored by release 0.1 hash the implied values too.
-        if request not in (self.request, _request_hash(writes, with_implied=True)):
+        if given != self.given and request not in (self.request, _request_hash(writes, with_implied=True)):
             raise Invalid("this idempotency key was used for a different request", "Idempotency-Key")
         if not stamps:
             raise Unavailable(UNKNOWN_FATE)
-        record, entity = {}, writes[0].entity
-        if len(writes) == 1 and any(
-            not name.startswith(names.INTERNAL_PREFIX) for name in raw_attributes(stored)
-        ):
+        record, entity, kept = {}, layout.schema.entities[writes[0].entity.name], raw_attributes(stored)
+        if len(writes) == 1 and any(not name.startswith(names.INTERNAL_PREFIX) for name in kept):
             decoder = layout.decoder(entity.name)
             record = decoder.record(decoder.item(stored))
+            for name, field in entity.fields.items():
+                if (
+                    field.source and field.attribute not in kept
+                ):  # no move gives a receipt a new derived field
+                    with suppress(Invalid):
+                        record |= check_record(entity, {field.source[0]: record[field.source[0]]}, [name])
         return [Decision(None, stamp, record) for stamp in stamps]
 
 
