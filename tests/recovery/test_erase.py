@@ -322,3 +322,14 @@ def test_a_source_s_letters_keep_only_the_records_of_others():
         [letter] = map(json.loads, letters(cloud))
         assert (json.loads(letter["body"]), letter["positions"]) == ({"users": users[:4]}, [1])
         assert traces(cloud, GONE) == []
+
+
+def test_a_receipt_from_before_the_key_gained_a_derived_field_loses_its_item():
+    head = 'name = "life"\n[entities.note]\nsort = ["at"]\n'
+    fields = 'fields = { who = "string", at = "datetime"'
+    with Cloud(f'{head}partition = ["who"]\n{fields} }}') as cloud:
+        cloud.store["note"].put({"who": GONE, "at": "2020-01-01T00:00:00Z"}, idempotency_key="k")
+        cloud.deploy(f'{head}partition = ["who", "day"]\n{fields}, day = {{ type = "date", from = "at" }} }}')
+        cloud.settle()
+        erase(cloud, Selection(None, "note", [("who", GONE)]))
+        assert not [item for item in cloud.stored() if GONE in str(item)]

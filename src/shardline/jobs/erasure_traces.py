@@ -18,7 +18,7 @@ from shardline.errors import Unavailable
 from shardline.format import stamps
 from shardline.format.paths import Prefixes, partition_hash
 from shardline.format.router import Address, address_in, places_of
-from shardline.format.system import json_value_in, raw_attributes, system_item, values_in
+from shardline.format.system import json_value_in, system_item, values_in
 from shardline.format.visibility import TOMBSTONE
 from shardline.jobs.erasure import ErasureStep
 from shardline.jobs.progress import PROGRESS_PREFIXES, is_outdated
@@ -31,7 +31,7 @@ from shardline.table.actions import EXISTS, Delete, Put, Update, unchanged
 from shardline.table.tables import Segment
 from shardline.write.erased import erased_among
 from shardline.write.item_write import stamp_in
-from shardline.write.receipts import RECEIPT_PREFIXES
+from shardline.write.receipts import RECEIPT_PREFIXES, item_attributes, record_in
 
 _RESEND_SECONDS = 600  # after which the stream may have passed a tombstone by
 _LETTERS = Segment(0)
@@ -79,15 +79,14 @@ class EraseTraces(ErasureStep):
     def _strip_receipts(self, receipts: list[tuple[Address, Raw]]) -> None:
         """They stay, without the item, so that a late retry of their write is still not made again."""
         for entity, coverage in self.coverages.items():
-            decoder = self.stored.decoder(entity)
-            records = [decoder.partial_record(decoder.item(item))[0] for _, item in receipts]
+            records = [record_in(self.stored, entity, item) for _, item in receipts]
             own = [n for n, record in enumerate(records) if None not in map(record.get, coverage.entity.key)]
             erased = erased_among(self.backend.tables, coverage, [records[n] for n in own])
             self.for_each(self._strip, [receipts[n] for n, gone in zip(own, erased, strict=True) if gone])
 
     def _strip(self, located: tuple[Address, Raw]) -> None:
         address, item = located
-        if fields := [name for name in raw_attributes(item) if not name.startswith(names.INTERNAL_PREFIX)]:
+        if fields := item_attributes(item):
             self.backend.tables.write(Update(address, dict.fromkeys(fields), EXISTS))
 
     def _quotes_partition(self, partition: str) -> bool:

@@ -14,7 +14,7 @@ from shardline.errors import Invalid, Unavailable
 from shardline.format.router import Address, table_of
 from shardline.format.system import raw_attributes, system_item, values_in
 from shardline.format.visibility import is_visible, milliseconds
-from shardline.schema.records import check_record
+from shardline.schema.records import Record, check_record
 from shardline.schema.tenants import Tenant
 from shardline.table.actions import Put, number_below
 from shardline.write.decide import Decision
@@ -85,17 +85,25 @@ class Receipt(Struct, frozen=True):
             raise Invalid("this idempotency key was used for a different request", "Idempotency-Key")
         if not stamps:
             raise Unavailable(UNKNOWN_FATE)
-        record, entity, kept = {}, layout.schema.entities[writes[0].entity.name], raw_attributes(stored)
-        if len(writes) == 1 and any(not name.startswith(names.INTERNAL_PREFIX) for name in kept):
-            decoder = layout.decoder(entity.name)
-            record = decoder.record(decoder.item(stored))
-            for name, field in entity.fields.items():
-                if (
-                    field.source and field.attribute not in kept
-                ):  # no move gives a receipt a new derived field
-                    with suppress(Invalid):
-                        record |= check_record(entity, {field.source[0]: record[field.source[0]]}, [name])
+        holds_item = len(writes) == 1 and item_attributes(stored)
+        record = record_in(layout, writes[0].entity.name, stored) if holds_item else {}
         return [Decision(None, stamp, record) for stamp in stamps]
+
+
+def item_attributes(receipt: Any) -> list[str]:
+    """Those of the item that it holds."""
+    return [name for name in raw_attributes(receipt) if not name.startswith(names.INTERNAL_PREFIX)]
+
+
+def record_in(layout: Layout, name: str, receipt: Any) -> Record:
+    """With the fields that have been derived since, which no move gives to a receipt."""
+    entity, decoder, kept = layout.schema.entities[name], layout.decoder(name), item_attributes(receipt)
+    record = decoder.partial_record(decoder.item(receipt))[0]
+    for field in entity.fields.values():
+        if field.source and field.attribute not in kept:
+            with suppress(Invalid):
+                record |= check_record(entity, {field.source[0]: record[field.source[0]]}, [field.name])
+    return record
 
 
 def receipt_address(layout: Layout, prefix: str, digest: str) -> Address:
