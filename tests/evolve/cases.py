@@ -256,7 +256,14 @@ CASES = [
     *_cases(Kind.ROLLUP_NAME, name=edit(TAG, SPEND.replace("spend", "tag"))),
 ]
 # These depend on the state of the tables, and have tests of their own.
-BY_STATE = {Kind.INDEX_BUSY, Kind.INDEX_CAPACITY, Kind.RETAINED, Kind.BEING_SWEPT, Kind.ERASING}
+BY_STATE = {
+    Kind.ENTITY_BEHIND,
+    Kind.INDEX_BUSY,
+    Kind.INDEX_CAPACITY,
+    Kind.RETAINED,
+    Kind.BEING_SWEPT,
+    Kind.ERASING,
+}
 
 
 def case_id(case):

@@ -9,6 +9,8 @@ from math import ceil
 import pytest
 
 from shardline import Conflict, Invalid, ShardlineError, Unavailable
+from shardline.evolve.kinds import Kind
+from shardline.schema.parse import parse_schema
 from tests.faults.faulty import failure
 from tests.moves.small import FIELDS, ROLLUP, filled, read_all, reading, schema, step_of, stored_readings
 from tests.support.cloud import Cloud
@@ -247,3 +249,53 @@ def test_an_idle_move_costs_at_most_two_and_a_half_write_units_an_item(report):
         cloud.settle()
     report(f"a move of 1,000 items: {sum(units):,} write units")
     assert 2000 <= sum(units) <= 2500
+
+
+@pytest.mark.parametrize("aggregate", ["max", "sum"])
+def test_check_lists_the_rollups_that_are_rebuilt_when_append_only_is_turned_off(aggregate):
+    rollup = ROLLUP.replace("sum", aggregate)
+    with filled(schema("append_only = true" + rollup)) as cloud:
+        changes = cloud.connect().operator.changes_to(parse_schema(schema(rollup), cloud.stage))
+        cloud.deploy(schema(rollup))
+        listed = [change.where for change in changes if change.kind.verdict == "backfilled"]
+        assert listed == [f"rollups.{name}" for name in cloud.catalog.successors]
+        assert bool(listed) == (aggregate == "max")
+
+
+def test_a_query_that_waits_for_a_move_is_not_told_to_add_an_index():
+    with filled(schema(INDEX.format("id", 1))) as cloud:
+        cloud.deploy(schema(INDEX.format("level", 1)))
+        with pytest.raises(Unavailable, match=r"still being built; see `shardline status`$"):
+            read_all(cloud, kind="rain", _sort="level")
+
+
+def test_a_scan_that_a_move_overtakes_is_unavailable():
+    with filled(schema()) as cloud:
+        scan = iter(cloud.connect()["reading"].scan())
+        next(scan)
+        cloud.deploy(schema("shards = 4"))
+        cloud.settle()
+        with pytest.raises(Unavailable, match="start it again"):
+            list(scan)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "kind"),
+    [
+        ({}, Kind.ENTITY_RESTORED),
+        ({"head": "tables.count = 3"}, Kind.ENTITY_BEHIND),
+        ({"sort": '["-id"]'}, Kind.ENTITY_BEHIND),
+    ],
+    ids=["nothing", "tables", "collection"],
+)
+def test_check_says_whether_an_entity_that_is_added_again_moves(meanwhile, kind):
+    shared = 'collection = "sites"\n'
+    both = shared + '[entities.site]\npartition = ["site"]\nfields = { site = "string" }\n' + shared
+    with filled(schema(both)) as cloud:
+        cloud.deploy(schema(shared, **meanwhile))
+        cloud.settle()
+        again = schema(both, **meanwhile)
+        [change] = cloud.connect().operator.changes_to(parse_schema(again, cloud.stage))
+        cloud.deploy(again)
+        assert change.kind is kind
+        assert bool(step_of(cloud)) == (kind.verdict == "moved")

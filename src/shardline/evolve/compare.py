@@ -7,7 +7,7 @@ from shardline.catalog.compile import with_names
 from shardline.catalog.erasures import Coverage, running_erasures
 from shardline.catalog.model import Catalog, Part, qualified
 from shardline.catalog.renames import renames_of
-from shardline.evolve import moves, sweeps
+from shardline.evolve import moves, succession, sweeps
 from shardline.evolve.history import History, needs_value, written
 from shardline.evolve.kinds import Kind, SchemaChange
 from shardline.evolve.table_changes import table_changes
@@ -119,7 +119,8 @@ def _entity(history: History, entity: Entity) -> Iterator[SchemaChange]:
         return
     restored = entity.name not in written(history.old)
     if restored:
-        yield Kind.ENTITY_RESTORED.at(where, "added again")
+        behind = entity.name in moves.to_move(history.stored, history.new)
+        yield (Kind.ENTITY_BEHIND if behind else Kind.ENTITY_RESTORED).at(where, "added again")
     if former.newest_by != entity.newest_by:
         what = f"{_shown(former.newest_by)} becomes {_shown(entity.newest_by)}, and stored items are stamped by it"
         yield Kind.NEWEST_BY.at(f"{where}.newest_by", what)
@@ -225,6 +226,11 @@ def _rollup(history: History, entity: Entity) -> Iterator[SchemaChange]:
     elif former is None or former.rollup is None:
         yield Kind.ROLLUP_ADDED.at(where, "added")
     elif Part(entity.name) not in history.arriving:
+        of = entity.rollup.of
+        if succession.needs_ranks(entity, history.entities[of], history.new.entities[of]):
+            yield Kind.ROLLUP_CHANGED.at(
+                where, f"rebuilt for its min or max, as {of} is no longer append_only"
+            )
         yield from _options(former, entity, _ACCESS)
         yield from _indexes(history, former, entity)
     elif history.old.entities[former.rollup.of].expires:

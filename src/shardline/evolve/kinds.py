@@ -54,7 +54,11 @@ class Kind(Enum):
     FIELD_DEFAULT = "Change a default", _WORKS, "It applies to later writes only."
     FIELD_RULES = "Change a field's rules or `generate`", _WORKS, "It applies to later writes only."
     FIELD_UNDERIVED = "Remove `from`", _WORKS, "Stored values stay, and writers give the field from now on."
-    FIELD_WIDENED = "Widen `int` or `float` to `decimal`, outside keys", _WORKS, ""
+    FIELD_WIDENED = (
+        "Widen `int` or `float` to `decimal`, outside keys",
+        _WORKS,
+        "A rollup with it in a key, or with a min or max of the int, answers 503 until it is rebuilt.",
+    )
     INDEX_GROWN = "Give a global index more `shards`", _WORKS, "Nothing moves."
     SHARD_RANGE = "Change the most of a range of `shards`", _WORKS, "Partitions that are split stay so."
     MOVE_UNDONE = (
@@ -82,6 +86,11 @@ class Kind(Enum):
 
     SHARDS = "Change an entity's `shards`", _MOVED, ""
     TABLE_COUNT = "Raise `tables.count`", _MOVED, ""
+    ENTITY_BEHIND = (
+        "Add a removed entity again that has changed, or missed a move",
+        _MOVED,
+        "Its items come back, and its whole collection moves.",
+    )
     KEYS = "Regroup or reorder an entity's `partition`, `sort` or `collection`", _MOVED, _UNTIL_FLIP
     KEY_WIDENED = (
         "Widen a key field of an entity or an index to `decimal`",

@@ -13,7 +13,7 @@ from shardline.errors import Unavailable
 from shardline.format.paths import Prefixes
 from shardline.format.router import Address, address_in
 from shardline.jobs.progress import Blocker
-from shardline.jobs.step import Applied, Step, refusal_of
+from shardline.jobs.step import JOBS_TO_END, Applied, Step, refusal_of
 from shardline.schema.jsontext import to_json
 from shardline.table.actions import Put, unchanged
 from shardline.write.companions import check_current, reconcile
@@ -29,6 +29,10 @@ class Copy(Step):
         return [self.layout.table(name).prefixes for name in self._entities()]
 
     def awaited(self) -> list[str]:
+        schema = self.layout.schema
+        sources = (schema.entities[schema.source_by_rollup[name]] for name in self.layout.catalog.successors)
+        if any(field.widening for source in sources for field in source.fields.values()):
+            return [JOBS_TO_END]  # the rollups that answer meanwhile could not hold the numbers to come
         incoming, facts = self.layout.incoming or self.layout, self.facts()
         return [
             f"DynamoDB to create {index}"

@@ -96,7 +96,7 @@ class Contributions:
 
     def hint(self, image: bytes) -> None:
         """Has the item's part in this image's group looked at."""
-        source = self.recipe.source
+        source = self.layout.schema.entities[self.recipe.source.name]
         if (membership := self.membership_of(self.decoder.item(image))) is None:
             return
         with suppress(Invalid, Unreadable):  # no item of this entity has such a key

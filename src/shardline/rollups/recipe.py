@@ -3,10 +3,11 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shardline.schema.model import Entity, RollupValue, Schema
 from shardline.schema.records import Record
-from shardline.schema.types import STRING
+from shardline.schema.types import DECIMAL, STRING
 from shardline.table.tables import MAX_ACTIONS
 
 MAX_TEXT = 240  # characters of a minimum or maximum. One more still fits a sort key
@@ -32,20 +33,24 @@ class Recipe(Struct, frozen=True):
         assert rollup.rollup, f"{name} is no rollup"
         values = rollup.rollup.values
         uses: dict[str, set[str]] = {}
-        for value in values.values():
+        source = schema.entities[rollup.rollup.of]
+        fields = dict(source.fields)
+        for shown, value in values.items():
             if value.field is not None:
                 uses.setdefault(value.field, set()).add(value.aggregate)
+                if rollup.fields[shown].type is DECIMAL:  # the source's may still be moving to that
+                    fields[value.field] = replace(fields[value.field], type=DECIMAL)
         both: tuple[End, ...] = ("min", "max")
         ends = {field: tuple(end for end in both if end in used) for field, used in uses.items()}
         return cls(
             rollup,
-            schema.entities[rollup.rollup.of],
+            replace(source, fields=fields),
             values,
             measured=tuple(sorted(uses)),
             summed=frozenset(field for field, used in uses.items() if used & {"sum", "avg", "stddev"}),
             squared=frozenset(field for field, used in uses.items() if "stddev" in used),
             ends={field: wanted for field, wanted in sorted(ends.items()) if wanted},
-            has_ranks=not schema.entities[rollup.rollup.of].append_only,
+            has_ranks=not source.append_only,
         )
 
     @property

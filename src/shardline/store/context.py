@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from shardline.catalog.layout import BACKFILL_RETRY_SECONDS, Layout
-from shardline.errors import Invalid, NotFound, Unavailable
+from shardline.errors import Invalid, NoAccessPath, NotFound, Unavailable
 from shardline.schema.model import Entity
 from shardline.schema.tenants import Tenant
 from shardline.store.link import Link
@@ -53,7 +53,9 @@ class Context(Struct, frozen=True):
                 return self.prepare(check)
             if fresh.incoming is None or not _passes(check, fresh.incoming):
                 raise
-            cause = f"this needs the part of the schema that is still being built; see `shardline status` ({error})"
+            cause = "this needs the part of the schema that is still being built; see `shardline status`"
+            if not isinstance(error, NoAccessPath):  # which advises adding what is being built
+                cause += f" ({error})"
             raise Unavailable(cause, BACKFILL_RETRY_SECONDS) from None
 
     def commit(
