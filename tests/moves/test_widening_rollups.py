@@ -27,7 +27,8 @@ values = { items = "count" }
 PLACES = {
     "index": {"more": 'indexes.by_level = { partition = ["site"], sort = ["level"] }' + ROLLUPS},
     "key": {"more": ROLLUPS, "sort": '["id", "level"]'},
-    "no key": {"more": ROLLUPS},
+    "rollups": {"more": ROLLUPS},
+    "sum": {"more": ROLLUPS[ROLLUPS.index("[rollups.sums]") : ROLLUPS.index("[rollups.levels]")]},
 }
 
 
@@ -56,7 +57,7 @@ def hold_up(cloud, monkeypatch, step):
 @pytest.mark.parametrize("kind", ["int", "float"])
 def test_rollups_equal_a_recount_throughout(kind, place, slow, monkeypatch):
     with Cloud(source(kind, **PLACES[place])) as cloud:
-        client, levels, refused = cloud.connect(), {}, set()
+        client, levels = cloud.connect(), {}
 
         def put(id, level):
             client["reading"].put({"site": "north", "id": id, "level": level})
@@ -76,11 +77,8 @@ def test_rollups_equal_a_recount_throughout(kind, place, slow, monkeypatch):
                 ("sums", {}, {"total": sum(now)}),
                 ("levels", {"level": now[-1]}, {"level": now[-1], "items": now.count(now[-1])}),
             ]:
-                try:
+                if name in client.schema.entities:
                     found = client[name].get(site="north", **key)
-                except Unavailable:
-                    refused.add(name)
-                else:
                     assert {field: Decimal(str(found[field])) for field in expected} == expected
 
         def churn():
@@ -98,14 +96,11 @@ def test_rollups_equal_a_recount_throughout(kind, place, slow, monkeypatch):
         check()
         hold_up(cloud, monkeypatch, slow)
         cloud.deploy(source("decimal", **PLACES[place]))
-        assert bool(step_of(cloud)) == (place != "no key")
+        assert bool(step_of(cloud)) == (place != "sum")
         cloud.wait(churn, every=10)
-        assert refused <= ({"levels", "ends" * (kind == "int")} if place == "no key" else set())
-        refused.clear()
         while len(levels) > 1:
             delete(max if len(levels) % 2 else min)
             check()
-        assert not refused
 
 
 def test_keys_that_round_to_one_float_count_apart_also_after_an_earlier_move():

@@ -54,11 +54,7 @@ class Kind(Enum):
     FIELD_DEFAULT = "Change a default", _WORKS, "It applies to later writes only."
     FIELD_RULES = "Change a field's rules or `generate`", _WORKS, "It applies to later writes only."
     FIELD_UNDERIVED = "Remove `from`", _WORKS, "Stored values stay, and writers give the field from now on."
-    FIELD_WIDENED = (
-        "Widen `int` or `float` to `decimal`, outside keys",
-        _WORKS,
-        "A rollup with it in a key, or with a min or max of the int, answers 503 until it is rebuilt.",
-    )
+    FIELD_WIDENED = "Widen `int` or `float` to `decimal`, outside keys", _WORKS, ""
     INDEX_GROWN = "Give a global index more `shards`", _WORKS, "Nothing moves."
     SHARD_RANGE = "Change the most of a range of `shards`", _WORKS, "Partitions that are split stay so."
     MOVE_UNDONE = (
@@ -93,7 +89,7 @@ class Kind(Enum):
     )
     KEYS = "Regroup or reorder an entity's `partition`, `sort` or `collection`", _MOVED, _UNTIL_FLIP
     KEY_WIDENED = (
-        "Widen a key field of an entity or an index to `decimal`",
+        "Widen a field of any key, or of a rollup's `min` or `max`, to `decimal`",
         _MOVED,
         "A number that the old type cannot hold gets 503 until the move has ended.",
     )

@@ -104,7 +104,7 @@ def interim(catalog: Catalog, was: Entity, now: Entity) -> Entity:
 
 def rewritten_fields(catalog: Catalog, was: Entity, now: Entity) -> set[str]:
     """Those whose stored values, or the keys that are made of them, must be worked out anew."""
-    keyed = was.keyed & now.keyed
+    keyed = (was.keyed & now.keyed) | (_in_rollups_keys(catalog, was.name) & now.fields.keys())
     retyped = {name for name in keyed if was.fields[name].type is not now.fields[name].type}
     return retyped | {name for name, field in now.fields.items() if _newly_derived(catalog, was, now, field)}
 
@@ -112,6 +112,18 @@ def rewritten_fields(catalog: Catalog, was: Entity, now: Entity) -> set[str]:
 def rekeys(was: Index, now: Index) -> bool:
     """Whether an index's entries are of no use to what it becomes. More shards leave them where they are."""
     return index_key(was) != index_key(now) or (not now.local and was.shards > now.shards)
+
+
+def _in_rollups_keys(catalog: Catalog, entity: str) -> set[str]:
+    """The fields that they are keyed by or keep in order. A move holds back fractions until they are rebuilt."""
+    used: set[str | None] = set()
+    for own in catalog.schema.rollups:
+        if own.rollup and own.rollup.of == entity:
+            values = own.rollup.values.items()
+            used.update(
+                own.key, (v.field for n, v in values if n in own.keyed or v.aggregate in ("min", "max"))
+            )
+    return catalog.stored_entities[entity].fields.keys() & used
 
 
 def _until_moved(was: Field, now: Field) -> Field:
