@@ -73,6 +73,10 @@ class Coverage:
         self.entity, self._catalog = entity, catalog
         self.erasures = [erasure for erasure in erasures if entity.name in erasure.conditions]
         self._fields = {field.attribute: field for field in entity.fields.values()}
+        attributes = {c.attribute for erasure in self.erasures for c in self._conditions(erasure)}
+        self.tested = {field.name for attribute, field in self._fields.items() if attribute in attributes}
+        # Whether another version of an erased item might not meet the conditions.
+        self.needs_marks = not attributes <= {entity.fields[name].attribute for name in entity.key}
         # There may be thousands, so each is found by a value that it names, if it does.
         self._by_value: dict[tuple[str, str], dict[str, list[Erasure]]] = defaultdict(dict)
         self._others: list[Erasure] = []
@@ -83,17 +87,6 @@ class Coverage:
                 continue
             for hashed in first.hashes:
                 self._by_value[first.attribute, erasure.salt].setdefault(hashed, []).append(erasure)
-
-    @property
-    def tested(self) -> set[str]:
-        attributes = {c.attribute for erasure in self.erasures for c in self._conditions(erasure)}
-        return {field.name for attribute, field in self._fields.items() if attribute in attributes}
-
-    @property
-    def needs_marks(self) -> bool:
-        """Whether another version of an erased item might not meet the conditions."""
-        keyed = {self.entity.fields[name].attribute for name in self.entity.key}
-        return any(c.attribute not in keyed for erasure in self.erasures for c in self._conditions(erasure))
 
     def covers(self, record: Mapping[str, Any]) -> bool:
         """A field that the record lacks, as a key does, meets no condition."""

@@ -1,5 +1,6 @@
 """A catalog, ready for use: each entity's access paths, encoder and decoders."""
 
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from msgspec.structs import replace
@@ -65,6 +66,9 @@ class Layout:
     def holds(self, entity: str, address: Address) -> bool:
         """Whether a stored item is one of this entity's, and where readers look for it."""
         return is_home(self.table(entity), address.partition_key, address.sort_key)
+
+    def owner_among(self, entities: Iterable[str], address: Address) -> str | None:
+        return next((name for name in entities if self.holds(name, address)), None)
 
     def sides(self, entity: str) -> tuple[Storage | None, Storage | None]:
         """How writers store an entity's items, and their copies."""

@@ -96,7 +96,7 @@ class ErasureStep(Step):
         return [self.stored.table(name).prefixes for name in self.coverages]
 
     def owner(self, address: Address) -> str | None:
-        return next((name for name in self.coverages if self.stored.holds(name, address)), None)
+        return self.stored.owner_among(self.coverages, address)
 
     def is_own_tombstone(self, address: Address, item: Any) -> bool:
         return bool(self.owner(address)) and self.erasure.id in values_in(item, names.ERASED, names.WITHDRAWN)
@@ -143,7 +143,7 @@ class EraseItems(ErasureStep):
         """Its entity, and what is known of its fields."""
         if item is None or (entity := self.owner(address)) is None:
             return None
-        decoder = self.stored.decoder(entity, self._tested[entity])
+        decoder = self.stored.decoder(entity, tuple(sorted(self.coverages[entity].tested)))
         record = self.stored.encoder(entity).key_of(address.partition_key, address.sort_key)
         if (decoded := decoder.item(item)).expiry.value != TOMBSTONE:
             values, unreadable = decoder.partial_record(decoded)
@@ -151,10 +151,6 @@ class EraseItems(ErasureStep):
         elif any(values_in(item, names.ERASED, names.WITHDRAWN)):
             return None
         return (entity, record) if self.coverages[entity].covers(record) else None
-
-    @cached_property
-    def _tested(self) -> dict[str, tuple[str, ...]]:
-        return {name: tuple(sorted(coverage.tested)) for name, coverage in self.coverages.items()}
 
     def _erase(self, located: tuple[Address, Any]) -> None:
         (address, item), tables = located, self.backend.tables

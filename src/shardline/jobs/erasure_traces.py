@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from secrets import token_hex
 from typing import Any
 
@@ -109,14 +108,9 @@ class EraseTotals(ErasureStep):
     def prefixes(self) -> list[Prefixes]:
         return [self.layout.table(name).prefixes for name in self.rollups]
 
-    def apply(self, table: int, items: Sequence[Raw]) -> Applied:
-        self.for_each(partial(self._clear, table), items)
-        return Applied()
-
-    def _clear(self, table: int, item: Any) -> None:
-        address, tables = address_in(table, item), self.backend.tables
-        rollup = next((name for name in self.rollups if self.layout.holds(name, address)), None)
-        if rollup is None:
+    def visit(self, address: Address, item: Any) -> None:
+        tables = self.backend.tables
+        if (rollup := self.layout.owner_among(self.rollups, address)) is None:
             return
         # What expired items gave outlives them, unless the rollup has been built since the erasure began.
         if values_in(item, names.EXPIRY) != [TOMBSTONE] and address.starts(self.job.prefixes):

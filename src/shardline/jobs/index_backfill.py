@@ -7,48 +7,39 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from shardline.cached import cached_property
+from shardline.catalog.layout import Layout
 from shardline.errors import Invalid, Unreadable
 from shardline.format.encoder import Encoder
-from shardline.format.paths import AccessPath
 from shardline.format.router import Address
 from shardline.format.system import raw_attributes
 from shardline.format.visibility import is_visible
 from shardline.jobs.progress import Blocker
 from shardline.jobs.step import Applied, Step, refusal_of
 from shardline.schema.jsontext import to_json
-from shardline.schema.model import Entity
 from shardline.schema.records import Record
 from shardline.table.actions import Update, unchanged
+from shardline.table.backend import Backend
 
 
 class IndexBackfill(Step):
+    def __init__(self, backend: Backend, layout: Layout, name: str, patient: bool = True) -> None:
+        super().__init__(backend, layout, name, patient)
+        assert self.job.part and self.job.part.index
+        own = layout.succeeding.catalog.entities[self.scanned]
+        self._entity, self._path = own.entity, own.paths[self.job.part.index]
+        self._keyed = {*own.entity.key, *self._path.partition, *self._path.sort}
+        # The other fields count only towards the item's size, so one that cannot be read is left out.
+        fields = {
+            n: f if n in self._keyed else replace(f, optional=True) for n, f in own.entity.fields.items()
+        }
+        self._encoder = Encoder(
+            replace(own.entity, fields=fields, newest_by=None), [own.table, self._path], []
+        )
+
     def apply(self, table: int, items: Sequence[Raw]) -> Applied:
         decoded, now = map(self.layout.decoder(self._entity.name).item, items), self.backend.now()
         visible = [item for item in decoded if is_visible(item.expiry.value, now)]
         return Applied(list(filter(None, self.for_each(partial(self._index, table), visible))))
-
-    @cached_property
-    def _entity(self) -> Entity:
-        return self.layout.schema.entities[self.scanned]
-
-    @cached_property
-    def _path(self) -> AccessPath:
-        assert self.job.part and self.job.part.index
-        return self.layout.catalog.entities[self._entity.name].paths[self.job.part.index]
-
-    @cached_property
-    def _keyed(self) -> set[str]:
-        return {*self._entity.key, *self._path.partition, *self._path.sort}
-
-    @cached_property
-    def _encoder(self) -> Encoder:
-        # The other fields count only towards the item's size, so one that cannot be read is left out.
-        fields = {
-            n: f if n in self._keyed else replace(f, optional=True) for n, f in self._entity.fields.items()
-        }
-        entity = replace(self._entity, fields=fields, newest_by=None)
-        return Encoder(entity, [self.layout.table(entity.name), self._path], [])
 
     def _index(self, table: int, item: Any) -> Blocker | None:
         record, unreadable = self.layout.decoder(self._entity.name).partial_record(item)

@@ -1,6 +1,5 @@
-"""A move's jobs: copying every item to the other side, and waiting out the flip."""
+"""The jobs that change where items lie: a move's copy and flip, and the growth of a global index."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,10 @@ from msgspec.structs import replace
 from shardline.catalog import moving
 from shardline.catalog.model import Catalog, Part
 from shardline.errors import Unavailable
-from shardline.format.paths import Prefixes
-from shardline.format.router import Address, address_in
+from shardline.format.paths import AccessPath, Prefixes
+from shardline.format.router import Address
 from shardline.jobs.progress import Blocker
-from shardline.jobs.step import JOBS_TO_END, Applied, Step, refusal_of
+from shardline.jobs.step import JOBS_TO_END, Step, refusal_of
 from shardline.schema.jsontext import to_json
 from shardline.table.actions import Put, unchanged
 from shardline.write.companions import check_current, reconcile
@@ -26,7 +25,7 @@ class Copy(Step):
     """It starts once every writer keeps both sides, so only items that nobody has written since need it."""
 
     def prefixes(self) -> list[Prefixes]:
-        return [self.layout.table(name).prefixes for name in self._entities()]
+        return [self.layout.table(name).prefixes for name in self.layout.catalog.other_side]
 
     def awaited(self) -> list[str]:
         schema = self.layout.schema
@@ -36,28 +35,20 @@ class Copy(Step):
         incoming, facts = self.layout.incoming or self.layout, self.facts()
         return [
             f"DynamoDB to create {index}"
-            for name in self._entities()
+            for name in self.layout.catalog.other_side
             for index in facts.awaited(incoming.schema, Part(name))
         ]
-
-    def apply(self, table: int, items: Sequence[Raw]) -> Applied:
-        return Applied(list(filter(None, self.for_each(partial(self._copy, table), items))))
 
     def ended(self, catalog: Catalog) -> Catalog:
         assert catalog.move
         now, layout = self.backend.now(), self.layout
         late = now + catalog.timing.settle > catalog.move.flip_by  # for the last client to change sides
-        if late and any(layout.mirror(name).may_prolong for name in self._entities()):
+        if late and any(layout.mirror(name).may_prolong for name in layout.catalog.other_side):
             return moving.extended(catalog, now)
         return replace(moving.flipped(catalog), flipped_at=int(now), moved_since=catalog.move.began)
 
-    def _entities(self) -> list[str]:
-        assert self.layout.catalog.move
-        return list(self.layout.catalog.move.others)
-
-    def _copy(self, table: int, item: Raw) -> Blocker | None:
-        address = address_in(table, item)
-        entity = next((name for name in self._entities() if self.layout.holds(name, address)), None)
+    def visit(self, address: Address, item: Raw) -> Blocker | None:
+        entity = self.layout.owner_among(self.layout.catalog.other_side, address)
         if entity is None or not self.layout.is_moving(entity, address):
             return None
         if (reason := refusal_of(partial(self._store, entity, address, item), "new keys")) is None:
@@ -89,3 +80,13 @@ class Flip(Step):
 
     def ended(self, catalog: Catalog) -> Catalog:
         return moving.ended(catalog)
+
+
+class Growth(Step):
+    """Lets writers use the shards that a global index has gained, once every reader asks them."""
+
+    def ended(self, catalog: Catalog) -> Catalog:
+        def grown(path: AccessPath) -> AccessPath:
+            return replace(path, placement=path.placement.grown())
+
+        return super().ended(catalog.with_each_storage(lambda own: own.with_each_path(grown)))

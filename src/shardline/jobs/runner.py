@@ -13,9 +13,8 @@ from shardline.errors import Unavailable
 from shardline.format.paths import partition_hash
 from shardline.jobs.erasure import EraseItems
 from shardline.jobs.erasure_traces import EraseLetters, EraseTotals, EraseTraces
-from shardline.jobs.growth import Growth
 from shardline.jobs.index_backfill import IndexBackfill
-from shardline.jobs.move import Copy, Flip
+from shardline.jobs.move import Copy, Flip, Growth
 from shardline.jobs.progress import Checkpoint, Progress
 from shardline.jobs.rollup_backfill import RollupBackfill
 from shardline.jobs.splitting import heed

@@ -12,6 +12,7 @@ from shardline.catalog.moving import scanned_by, without_job
 from shardline.errors import Invalid, Throttled, Unreadable
 from shardline.format.answers import PageReply, StartKey, raw_page
 from shardline.format.paths import Prefixes
+from shardline.format.router import Address, address_in
 from shardline.jobs.progress import Blocker, Progress
 from shardline.jobs.ranges import ranges_of
 from shardline.table.backend import Backend
@@ -61,11 +62,19 @@ class Step:
 
     def apply(self, table: int, items: Sequence[Raw]) -> Applied:
         """Raises Unavailable to have the page again later."""
-        return Applied()
+        blockers = self.for_each(lambda item: self.visit(address_in(table, item), item), items)
+        return Applied(list(filter(None, blockers)))
+
+    def visit(self, address: Address, item: Raw) -> Blocker | None:
+        """All that a step need say, if it takes a page's items one by one."""
+        return None
 
     def awaited(self) -> list[str]:
         """What must happen before it starts."""
         catalog = self.layout.catalog
+        if self.job.entity in catalog.other_side:
+            # Its copies would keep swept attributes, and it may bring unique fields or another expiry.
+            return [MOVE_TO_END]
         if catalog.move and catalog.move.step == "flip" and self.scanned in catalog.move.others:
             return [MOVE_TO_END]  # which may yet be undone, back to a side that this job has not seen
         part = self.job.part or (Part(self.name) if self.name in catalog.successors else None)

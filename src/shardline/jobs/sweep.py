@@ -7,10 +7,10 @@ from msgspec import Raw
 
 from shardline.aws.batches import in_slices
 from shardline.format.paths import Prefixes
-from shardline.format.router import address_in
+from shardline.format.router import Address, address_in
 from shardline.format.system import raw_attributes
 from shardline.jobs.ranges import drop_unused_ranges
-from shardline.jobs.step import MOVE_TO_END, Applied, Step
+from shardline.jobs.step import Applied, Step
 from shardline.table.actions import EXISTS, Update
 from shardline.table.tables import BATCH_WRITE_ITEMS
 
@@ -33,17 +33,11 @@ class Sweep(Step):
 class AttributeSweep(Step):
     """Stamps stay as they are, and so ETags. Writers no longer carry these attributes along."""
 
-    def awaited(self) -> list[str]:
-        return [MOVE_TO_END] if self.layout.sides(self.job.entity)[1] else []  # whose copies would keep them
-
     def apply(self, table: int, items: Sequence[Raw]) -> Applied:
         holding = [item for item in items if not raw_attributes(item).keys().isdisjoint(self.job.attributes)]
-        self.for_each(partial(self._strip, table), holding)
-        return Applied()
+        return super().apply(table, holding)
 
-    def _strip(self, table: int, item: Raw) -> None:
+    def visit(self, address: Address, item: Raw) -> None:
         # A deploy may have brought the index back, and dropped this job.
         if self.backend.lease.current().catalog.jobs.get(self.name) == self.job:
-            self.backend.tables.write(
-                Update(address_in(table, item), dict.fromkeys(self.job.attributes), EXISTS)
-            )
+            self.backend.tables.write(Update(address, dict.fromkeys(self.job.attributes), EXISTS))
