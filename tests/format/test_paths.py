@@ -3,6 +3,7 @@
 from itertools import permutations
 
 import pytest
+from msgspec.structs import replace
 
 from shardline.catalog.compile import fresh_path, fresh_placement, with_schema
 from shardline.format.paths import Placement
@@ -52,7 +53,8 @@ def test_a_fresh_layout_keeps_the_tables_attributes_and_shares_no_prefix(format)
     stored = catalog.entities["task"]
     for index in (None, stored.entity.indexes["by_state"]):
         old = stored.paths[index.name] if index else stored.table
-        fresh = [fresh_path(catalog, catalog.schema, stored.entity, index, number) for number in (1, 11)]
+        later = (replace(catalog, generations={"board": n, "task.by_state": n}) for n in (1, 11))
+        fresh = [fresh_path(one, catalog.schema, stored.entity, index) for one in later]
         assert {path.key_attributes for path in fresh} == {old.key_attributes}
         assert index or fresh[0].sort_prefix == old.sort_prefix
         placements = [path.placement for path in (old, *fresh)]

@@ -6,8 +6,7 @@ from string import ascii_letters
 from msgspec.structs import replace
 
 from shardline import names
-from shardline.catalog.attributes import as_stored, with_attributes
-from shardline.catalog.ids import with_ids
+from shardline.catalog.ids import as_stored, with_attributes, with_ids
 from shardline.catalog.model import Catalog, Part, Storage, qualified
 from shardline.catalog.renames import with_renames
 from shardline.format.keys import END
@@ -58,8 +57,7 @@ def laid_out_anew(
     for name in entities:
         entity, was, paths = wanted.entities[name].entity, catalog.entities[name], {}
         for index in (None, *entity.indexes.values()):
-            part = Part(name, index.name) if index and not index.local else Part(entity.collection)
-            path = fresh_path(catalog, schema, entity, index, catalog.generations.get(str(part), 0))
+            part, path = _part_of(entity, index), fresh_path(catalog, schema, entity, index)
             earlier = was.paths.get(path.name)
             if part not in placements:
                 catalog, placements[part] = fresh_placement(catalog, part.entity, path.placement)
@@ -108,15 +106,16 @@ def _order(entity: Entity, path: AccessPath) -> object:
     return path.partition, parts, path.descending, path.tie_break
 
 
-def fresh_path(
-    catalog: Catalog, schema: Schema, entity: Entity, index: Index | None, generation: int
-) -> AccessPath:
-    """Laid out by the newest rules that the stage's tables allow. The catalog must be `with_names` of the schema.
+def _part_of(entity: Entity, index: Index | None) -> Part:
+    """What has a placement and a generation of its own: a global index, or else the collection."""
+    return Part(entity.name, index.name) if index and not index.local else Part(entity.collection)
 
-    The generation is that of the collection, or of a global index.
-    """
-    key, is_global = index or entity, bool(index and not index.local)
-    own = catalog.ids[entity.name if is_global else entity.collection]
+
+def fresh_path(catalog: Catalog, schema: Schema, entity: Entity, index: Index | None) -> AccessPath:
+    """Laid out by the newest rules that the stage's tables allow. The catalog must be `with_names` of the schema."""
+    key, part = index or entity, _part_of(entity, index)
+    is_global, own = bool(part.index), catalog.ids[part.entity]
+    generation = catalog.generations.get(str(part), 0)
     # Without a number, it could be the start of a format 1 prefix or, after "~", of the keys of our own items.
     numbered = generation or catalog.format == 1 or entity.rollup
     prefix = f"{generation}{own}" if numbered else own
@@ -191,11 +190,8 @@ def _widened(placement: Placement, wanted: AccessPath) -> Placement:
     """A global index's. Writers keep to the shards that it had, until every reader asks the new ones too."""
     if (shards := wanted.placement.shards) <= placement.shards:
         return placement
-    splits = {
-        name: tuple(replace(one, placement=one.placement and _widened(one.placement, wanted)) for one in some)
-        for name, some in placement.splits.items()
-    }
-    return replace(placement, shards=shards, written=placement.used, splits=splits)
+    wider = replace(placement, shards=shards, written=placement.used)
+    return wider.with_each_split(lambda own: _widened(own, wanted))
 
 
 def _spread(placement: Placement) -> object:
@@ -203,11 +199,9 @@ def _spread(placement: Placement) -> object:
 
 
 def _new_path(catalog: Catalog, schema: Schema, entity: Entity, index: Index | None) -> AccessPath:
-    part = Part(entity.name, index.name) if index and not index.local else Part(entity.collection)
-    generation = catalog.generations.get(str(part), 0)
-    path = fresh_path(catalog, schema, entity, index, generation)
+    path = fresh_path(catalog, schema, entity, index)
     if catalog.format == 1:
-        prefix = f"{part.entity}{END}{generation}{END}"
+        prefix = f"{_part_of(entity, index).entity}{END}{path.placement.generation}{END}"
         path = replace(
             path,
             sort_prefix=entity.name + END,

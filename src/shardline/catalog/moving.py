@@ -53,12 +53,8 @@ def ended(catalog: Catalog) -> Catalog:
         left = {name: _keys_only(own) for name, own in move.others.items() if own.entity.publish}
         catalog = replace(catalog, left=catalog.left | left)
     name = sweep_of_split(move.partition) if move.split else ""
-    following = with_sweep(
-        without_job(replace(catalog, move=None), MOVE), move.others.values(), move.segments, name
-    )
-    if name not in following.jobs:
-        return following
-    return replace(following, jobs=following.jobs | {name: replace(following.jobs[name], split=move.split)})
+    following = without_job(replace(catalog, move=None), MOVE)
+    return with_sweep(following, move.others.values(), move.segments, name, move.split)
 
 
 def _keys_only(own: Storage) -> Storage:
@@ -92,7 +88,9 @@ def succeeded(catalog: Catalog, rollup: str) -> Catalog:
     return with_sweep(following, [catalog.entities[rollup]], segments)
 
 
-def with_sweep(catalog: Catalog, left: Iterable[Storage], segments: int, name: str = "") -> Catalog:
+def with_sweep(
+    catalog: Catalog, left: Iterable[Storage], segments: int, name: str = "", split: str = ""
+) -> Catalog:
     """With a job that deletes all that is stored so. Its keys are never used again."""
     stored, id = list(left), catalog.version + 1
     prefixes = [own.table.prefixes for own in stored]
@@ -105,7 +103,7 @@ def with_sweep(catalog: Catalog, left: Iterable[Storage], segments: int, name: s
     owners = dict.fromkeys(own.entity.name for own in stored)
     copies = "old copies of " * (owners.keys() <= catalog.entities.keys())
     name = name or f"sweep {id} of {copies}{', '.join(owners)}"[:200]
-    job = Job("sweep", id, segments, prefixes=tuple(prefixes))
+    job = Job("sweep", id, segments, prefixes=tuple(prefixes), split=split)
     return replace(catalog, jobs=catalog.jobs | {name: job}) if stored else catalog
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from shardline.catalog.attributes import as_stored
 from shardline.catalog.compile import with_names
+from shardline.catalog.ids import as_stored
 from shardline.catalog.model import Catalog, Part, qualified
 from shardline.schema.jsontext import to_json
 from shardline.schema.model import Entity, Field, Index, Schema

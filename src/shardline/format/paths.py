@@ -1,7 +1,7 @@
 """Access paths as the catalog holds them. A storage format is a way of choosing these values, and nothing more."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from secrets import token_hex
 from string import ascii_letters, digits
@@ -51,11 +51,14 @@ class Placement(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def grown(self) -> "Placement":
         """With all its shards in use."""
+        return replace(self, written=0).with_each_split(Placement.grown)
+
+    def with_each_split(self, change: Callable[["Placement"], "Placement"]) -> "Placement":
         splits = {
-            name: tuple(replace(one, placement=one.placement and one.placement.grown()) for one in some)
+            name: tuple(replace(one, placement=one.placement and change(one.placement)) for one in some)
             for name, some in self.splits.items()
         }
-        return replace(self, written=0, splits=splits)
+        return replace(self, splits=splits)
 
     def at(self, partition: str, sort_key: str) -> "Placement":
         """That of one key."""
