@@ -27,6 +27,10 @@ RANKED = SCHEMA.format(append_only="false", extremes=EXTREMES)
 APPEND_ONLY = SCHEMA.format(append_only="true", extremes=EXTREMES)
 
 
+def stated(stack, batch=1, groups=1, updating=False):
+    return rollup_cost(stack.store.schema, "stats", batch, groups, 1024, updating)
+
+
 class Billed(Streamed):
     """Prices the requests by DynamoDB's rules, since the emulator's read units are not to be trusted."""
 
@@ -86,9 +90,9 @@ def test_one_change_costs_the_same_in_a_small_group_and_a_large_one(ministack, r
         assert stack["stats"].get(group=0, _fields=["items", "least"]) == {"items": size, "least": 10}
         bills.append(bill)
 
-    stated = rollup_cost(stack.store.schema, "stats")
-    assert (astuple(stated.insert), astuple(stated.update)) == ((2, 6, 2), (2, 8, 2))
-    expected = {kind: astuple(getattr(stated, kind)) for kind in ("insert", "update", "delete")}
+    insert, update = astuple(stated(stack)), astuple(stated(stack, updating=True))
+    assert (insert, update) == ((2, 6, 2), (2, 8, 2))
+    expected = {"insert": insert, "update": update, "delete": insert}
     assert bills == [expected | {"minimum": (6, 8, 6), "other field": (0, 0, 0)}] * 2
 
 
@@ -96,8 +100,8 @@ def test_one_change_costs_the_same_in_a_small_group_and_a_large_one(ministack, r
 @pytest.mark.parametrize(("batch", "groups"), [(1, 1), (200, 1), (120, 12), (120, 120)])
 def test_a_batch_shares_its_totals_and_its_requests(ministack, schema, batch, groups):
     stack = Billed(ministack, schema)
-    stated = rollup_cost(stack.store.schema, "stats", batch, groups)
-    for cost, value in [(stated.insert, 1), (stated.update, 0)][: 1 if schema is APPEND_ONLY else 2]:
+    for updating, value in [(False, 1), (True, 0)][: 1 if schema is APPEND_ONLY else 2]:
+        cost = stated(stack, batch, groups, updating)
         stack.write(range(batch), lambda id, value=value: value, lambda id: id % groups)
         assert stack.bill() == pytest.approx(tuple(figure * batch for figure in astuple(cost)))
 
@@ -118,9 +122,7 @@ def test_an_index_costs_what_the_emulator_bills(ministack):
     stack.write([2], lambda id: 2)
     before = stack.store.meter.write_units
     stack.drain()
-    assert (
-        stack.store.meter.write_units - before == rollup_cost(stack.store.schema, "stats").insert.write_units
-    )
+    assert stack.store.meter.write_units - before == stated(stack).write_units
 
 
 def test_a_move_is_a_delete_and_an_insert_in_one_transaction(ministack):

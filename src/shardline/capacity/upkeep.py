@@ -40,10 +40,8 @@ def upkeep(workload: Workload, rollup: Entity, operation: str) -> WriteUnits:
     def cost(index: str | None, total_bytes: int) -> Cost:
         alone = replace(rollup, indexes={index: rollup.indexes[index]} if index else {})
         narrowed = replace(schema, entities=schema.entities | {rollup.name: alone})
-        costs = rollup_cost(narrowed, rollup.name, batch, groups, total_bytes)
-        if operation in NEW_ITEMS:
-            return costs.insert
-        return costs.delete if operation == "delete" else costs.update
+        updating = operation not in (*NEW_ITEMS, "delete")
+        return rollup_cost(narrowed, rollup.name, batch, groups, total_bytes, updating)
 
     table = cost(None, size)
     return WriteUnits(

@@ -143,13 +143,6 @@ def is_home(table: AccessPath, partition_key: str, sort_key: str) -> bool:
     return placement.holds(partition_key) and sort_key.startswith(table.sort_prefix)
 
 
-def partition_of(table: AccessPath, partition_key: str, sort_key: str) -> str | None:
-    """The text of a stored item's partition values, or None if the item is not one of this path's."""
-    if not (sort_key.startswith(table.sort_prefix) and partition_key.startswith(table.placement.prefix)):
-        return None
-    return table.partition_in(partition_key)
-
-
 def key_digest(identity: str) -> bytes:
     """Of an item's partition text followed by its sort key."""
     digest = _new_digest()

@@ -12,7 +12,7 @@ from shardline.catalog.mirror import Mirror
 from shardline.errors import Invalid, Unreadable
 from shardline.format import stamps
 from shardline.format.keys import END
-from shardline.format.router import Address, is_home, key_digest, partition_of
+from shardline.format.router import Address, is_home, key_digest
 from shardline.format.visibility import TOMBSTONE
 from shardline.rollups.recipe import Recipe, Values
 from shardline.schema.records import Record, check_record, with_sources
@@ -92,7 +92,7 @@ class Contributions:
                     repr([key[name] for name in sorted(key) if not self.recipe.source.fields[name].source])
                 )
             path, partition_key, sort_key = self._counted.table, counted.partition_key, counted.sort_key
-        return short_hash(f"{partition_of(path, partition_key, sort_key)}{sort_key}")
+        return short_hash(path.partition_in(partition_key) + sort_key)
 
     def hint(self, image: bytes) -> None:
         """Has the item's part in this image's group looked at."""

@@ -17,25 +17,18 @@ class Cost(Struct, frozen=True):
     requests: float
 
 
-class RollupCost(Struct, frozen=True):
-    """For one change of a source item. A move between groups is a delete and an insert."""
-
-    insert: Cost
-    update: Cost  # of every field that the rollup uses; one that changes none of them is free
-    delete: Cost
-
-
 # The function reads the deployed schema once for each batch, whatever the number of rollups.
 PER_BATCH = Cost(read_units=1, write_units=0, requests=1)
 
 
 def rollup_cost(
-    schema: Schema, rollup: str, batch: int = 1, groups: int | None = None, total_bytes: int = 1024
-) -> RollupCost:
-    """The cost of each change when a batch of `batch` changes falls evenly on `groups` groups.
+    schema: Schema, rollup: str, batch: int, groups: int, total_bytes: int, updating: bool
+) -> Cost:
+    """The cost of each change of a source item, when a batch of `batch` changes falls evenly on `groups` groups.
 
-    The defaults give a change that comes alone. Without `groups`, each change has a group of its own, which is
-    the dearest case. `total_bytes` is the size of a group's total. The size of a group makes no difference.
+    A change is an insert, a delete or, if `updating`, an update of every field that the rollup uses; one that
+    changes none of them is free. A move between groups is a delete and an insert.
+    `total_bytes` is the size of a group's total. The size of a group makes no difference.
     """
     recipe = Recipe.of(schema, rollup)
     groups = min(groups or batch, batch)
@@ -49,13 +42,10 @@ def rollup_cost(
         moves = not recipe.values.keys().isdisjoint(index.key)
         index_units += (2 if moves else 1) * (total_units if index.holds is None else 1)
 
-    def cost(ranks: int) -> Cost:
-        return Cost(
-            read_units=1 + ceil(total_bytes / 4096) * totals / batch,
-            write_units=_TRANSACTIONAL * (1 + ranks)
-            + (_TRANSACTIONAL * total_units + index_units) * totals / batch,
-            requests=2 * transactions / batch,
-        )
-
-    ranked = len(recipe.ranked)
-    return RollupCost(insert=cost(ranked), update=cost(2 * ranked), delete=cost(ranked))
+    ranks = len(recipe.ranked) * (2 if updating else 1)
+    shared_units = (_TRANSACTIONAL * total_units + index_units) * totals / batch
+    return Cost(
+        read_units=1 + ceil(total_bytes / 4096) * totals / batch,
+        write_units=_TRANSACTIONAL * (1 + ranks) + shared_units,
+        requests=2 * transactions / batch,
+    )

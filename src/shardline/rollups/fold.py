@@ -12,7 +12,7 @@ from shardline.rollups.contributions import Contributions, Group
 from shardline.rollups.extremes import look_up_extremes
 from shardline.rollups.items import GroupItems
 from shardline.rollups.recipe import Recipe
-from shardline.rollups.update import GroupUpdate, addresses_of
+from shardline.rollups.update import GroupUpdate
 from shardline.table.actions import Action
 from shardline.table.backend import Backend
 from shardline.table.tables import MAX_ACTIONS
@@ -98,7 +98,7 @@ class _Folder:
 
     def _updates(self, layout: Layout, parcel: Parcel) -> list[GroupUpdate]:
         groups = [GroupItems(layout, self._recipe, group) for group in parcel]
-        addresses = [address for items in groups for address in addresses_of(items)]
+        addresses = [address for items in groups for address in items.addresses()]
         stored = self._tables.get_many(addresses, True, self._deadline).items
         for items in groups:
             looked = (

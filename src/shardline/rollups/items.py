@@ -11,7 +11,7 @@ from shardline.catalog.layout import Layout
 from shardline.format import keys, stamps
 from shardline.format.encoder import Encoded, Encoder
 from shardline.format.keys import END
-from shardline.format.router import Address, Place, partition_of, table_of
+from shardline.format.router import Address, Place, table_of
 from shardline.format.system import json_value, system_item, values_in, with_values
 from shardline.rollups.contributions import Contribution, Group, Position, short_hash
 from shardline.rollups.recipe import Recipe
@@ -37,8 +37,14 @@ class GroupItems:
         self.unindexed = False  # the total was too long for the key of an index
         path, address = layout.table(recipe.rollup.name), group.address
         self._start, self._tables = names.INTERNAL_PREFIX + path.placement.prefix, path.placement.tables
-        self._identity = f"{partition_of(path, address.partition_key, address.sort_key)}{address.sort_key}"
+        self._identity = path.partition_in(address.partition_key) + address.sort_key
         self._hash = short_hash(self._identity)
+
+    def addresses(self) -> list[Address]:
+        """What an update must read."""
+        contributions = [self.contribution_address(change.item) for change in self.group.changes]
+        sources = [change.source for change in self.group.changes if change.source]
+        return [self.group.address, *contributions, *sources]
 
     def contribution_address(self, item: str) -> Address:
         return self._place(crc32(item.encode()) % CONTRIBUTION_SHARDS, self._hash).at(f"~{item}")

@@ -14,16 +14,6 @@ from shardline.table.actions import EXISTS, Action, ConditionCheck, Delete, Put,
 from shardline.write.item_write import stamp_in
 
 
-def addresses_of(items: GroupItems) -> list[Address]:
-    """What an update must read."""
-    changes = items.group.changes
-    return [
-        items.group.address,
-        *(items.contribution_address(c.item) for c in changes),
-        *(c.source for c in changes if c.source),
-    ]
-
-
 class GroupUpdate:
     """Before `actions` is called, each extreme in `lost` must be looked up and given to `found`."""
 
