@@ -4,8 +4,9 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from shardline.format import wire
-from shardline.format.size import wire_item
 from shardline.schema.model import Entity
 
 
@@ -14,13 +15,13 @@ def same_content(entity: Entity, one: Any, other: Any, except_for: Collection[st
 
     Derived values and the time of the write say nothing of their own.
     """
-    items = wire_item(one), wire_item(other)
+    items = msgspec.json.decode(one), msgspec.json.decode(other)
     for field in entity.fields.values():
         if field.source or field.generate == "updated" or field.name in except_for:
             continue
         default = None
         if field.default is not None:  # an item from before the field was added lacks it
-            default = wire_item(wire.encode(wire.attribute(field.type, field.default)))
+            default = msgspec.json.decode(wire.encode(wire.attribute(field.type, field.default)))
         ours, theirs = (_value(item.get(field.attribute, default)) for item in items)
         if ours != theirs:
             return False

@@ -3,8 +3,6 @@
 from decimal import Decimal
 from typing import Any
 
-import msgspec
-
 from shardline import names
 from shardline.schema.model import PhysicalIndex
 
@@ -12,11 +10,6 @@ WireItem = dict[str, dict[str, Any]]
 
 # DynamoDB's rule for numbers is approximate, so a little of its 400 KB stays unused.
 MAX_ITEM_BYTES = 400 * 1024 - 256
-
-
-def wire_item(text: Any) -> WireItem:
-    item: WireItem = msgspec.json.decode(text)
-    return item
 
 
 def item_size(item: WireItem) -> int:

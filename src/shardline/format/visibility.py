@@ -2,9 +2,6 @@
 
 from datetime import UTC, date, datetime, time
 
-from shardline.format.paths import AccessPath
-from shardline.schema.model import Entity
-
 TOMBSTONE = 0
 
 
@@ -24,8 +21,3 @@ def is_visible(expiry: int | None, now: float) -> bool:
 
 def milliseconds(now: float) -> int:
     return int(now * 1000)
-
-
-def may_hide_items(entity: Entity, path: AccessPath) -> bool:
-    # Tombstones have no index keys. An append_only entity has some if a move made it so.
-    return entity.expires is not None or path.index is None

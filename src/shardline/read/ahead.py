@@ -31,7 +31,8 @@ class LaneRead(Struct):
 
 class ReadAhead:
     def __init__(self, merge: Merge, shape: SortKeyShape | None, usual_piece: int) -> None:
-        self._merge, self._shape, self._usual_piece = merge, shape, usual_piece
+        """Without a `shape` no lane is split. `usual_piece` is the `piece` of an earlier read of such items."""
+        self.merge, self._shape, self._usual_piece = merge, shape, usual_piece
         self.evaluated = self._matched = self._bytes = 0
         self.piece = 0  # items to a request once a lane is split; known from the first full page
 
@@ -49,11 +50,11 @@ class ReadAhead:
 
     def next_reads(self, wanted: int, width: int, running: int) -> list[LaneRead]:
         """The requests to start for `wanted` more rows, if `width` may be in flight. Marks them as started."""
-        spare = self._spare_items(wanted + len(self._merge.ready.rows))
+        spare = self._spare_items(wanted + len(self.merge.ready.rows))
         wanted = min(wanted, self._window)
         reads = (
             self._later_reads(wanted, width, spare)
-            if self._merge.frontier()
+            if self.merge.frontier()
             else self._first_reads(wanted, spare == inf)
         )
         return list(islice(reads, max(0, width - running)))
@@ -70,19 +71,19 @@ class ReadAhead:
         """How many may be read in vain. A caller that wants a whole window has no end in sight."""
         if wanted >= WINDOW_ROWS:
             return inf
-        return _IN_VAIN * (self._merge.given + wanted) * self._items_per_row
+        return _IN_VAIN * (self.merge.given + wanted) * self._items_per_row
 
     def _first_reads(self, wanted: int, endless: bool) -> Iterator[LaneRead]:
         """Nothing can be given, or judged, until every lane has answered once."""
-        limit = rows_per_shard(wanted, len(self._merge.lanes))
-        if endless and self._usual_piece and self._shape and len(self._merge.lanes) <= _FEW_LANES:
+        limit = rows_per_shard(wanted, len(self.merge.lanes))
+        if endless and self._usual_piece and self._shape and len(self.merge.lanes) <= _FEW_LANES:
             limit = self.piece = self._usual_piece  # splitting can then begin a whole page sooner
-        for lane in self._merge.unfinished():
+        for lane in self.merge.unfinished():
             if lane.reached is None and not lane.subranges[0].busy:
                 yield _marked_read(lane, lane.subranges[0], limit)
 
     def _later_reads(self, wanted: int, width: int, spare: float) -> Iterator[LaneRead]:
-        merge = self._merge
+        merge = self.merge
         lanes = sorted(merge.unfinished(), key=lambda lane: lane.reached or "", reverse=merge.descending)
         overfull = self._matched - merge.given > 2 * self._window  # read only what the merge waits for
         most_pieces = min(_MOST_PIECES, width) // len(lanes)
@@ -103,7 +104,7 @@ class ReadAhead:
             lead = max(0, lane.evaluated - hindmost.evaluated) if per_row > _FILTERED else 0
             need = items - lead if per_row > _FILTERED else (rows - len(lane.rows)) * per_row
             if lane.reached == hindmost.reached:  # everything waits for this lane
-                uneven = lane.taken * len(self._merge.lanes) > 2 * self._merge.given  # as under an `in`
+                uneven = lane.taken * len(self.merge.lanes) > 2 * self.merge.given  # as under an `in`
                 yield lane, max(need, 1, min(2 * lane.asked, (wanted + 1) * per_row) if uneven else 0)
             elif len(lane.rows) * 2 <= rows and lead * 2 <= items:
                 yield lane, need

@@ -102,11 +102,11 @@ def read_page(
     return PageEnd(count, walk.cursor_at(position) if more and position else None, walk.read_units)
 
 
-def stream(walk: Walk, limit: int | None) -> Iterator[list[Row]]:
+def stream(walk: Walk) -> Iterator[list[Row]]:
     """Every row, a run at a time, reading a bounded distance ahead."""
     if walk.backward:
         raise Invalid("_cursor: one from `previous` leads to a page; use page()", "_cursor")
-    count = 0
+    count, limit = 0, walk.query.limit
     while count != limit and not walk.scatter.finished:
         wanted = WINDOW_ROWS if limit is None else limit - count
         if rows := walk.take(wanted, walk.scheduler.monotonic() + STALL_SECONDS).rows[:wanted]:

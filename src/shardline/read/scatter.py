@@ -10,9 +10,8 @@ from msgspec import Struct
 from shardline.aws.scheduler import Tasks
 from shardline.errors import Unavailable
 from shardline.read.ahead import LaneRead, ReadAhead
-from shardline.read.lanes import Fetched, Lane
-from shardline.read.merge import Merge, Run
-from shardline.read.split import SortKeyShape
+from shardline.read.lanes import Fetched
+from shardline.read.merge import Run
 from shardline.table.tables import Tables
 
 Fetch = Callable[[LaneRead, float], Fetched]  # within a deadline
@@ -30,22 +29,11 @@ class _Awaited(Struct, eq=False):
 
 
 class Scatter:
-    def __init__(
-        self,
-        tables: Tables,
-        lanes: list[Lane],
-        fetch: Fetch,
-        shape: SortKeyShape | None,
-        descending: bool,
-        usual_piece: int = 0,
-    ) -> None:
-        """Without a `shape` no lane is split. `usual_piece` is the `piece` of an earlier read of such items."""
-        client, self.read_units = tables.client, 0.0
-        self.requests = 0
-        self._width, self._hedging, self._fetch = client.read_width, client.hedging, fetch
+    def __init__(self, tables: Tables, ahead: ReadAhead, fetch: Fetch) -> None:
+        client, self.requests, self.read_units = tables.client, 0, 0.0
+        self.ahead, self._merge, self._fetch = ahead, ahead.merge, fetch
+        self._width, self._hedging = client.read_width, client.hedging
         self._clock = client.scheduler.monotonic
-        self._merge = Merge(lanes, descending)
-        self.ahead = ReadAhead(self._merge, shape, usual_piece)
         self._tasks: Tasks[_Awaited, tuple[Fetched, float]] = Tasks(client.scheduler)
         self._awaited: set[_Awaited] = set()
 

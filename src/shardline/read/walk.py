@@ -17,12 +17,12 @@ from shardline.format.keys import END, after
 from shardline.format.paths import AccessPath, partition_hash
 from shardline.format.router import Address, Place, is_home
 from shardline.format.stamps import etag_of
-from shardline.format.visibility import is_visible, may_hide_items
+from shardline.format.visibility import is_visible
 from shardline.names import ETAG_KEY
-from shardline.read.ahead import WINDOW_BYTES, LaneRead
+from shardline.read.ahead import WINDOW_BYTES, LaneRead, ReadAhead
 from shardline.read.cursor import Cursor, decode_cursor, encode_cursor, fingerprint
 from shardline.read.lanes import Fetched, lanes_of
-from shardline.read.merge import Run
+from shardline.read.merge import Merge, Run
 from shardline.read.planner import Plan, plan
 from shardline.read.query import Query
 from shardline.read.scatter import Scatter
@@ -45,13 +45,20 @@ class Walk:
     """Of one entity. Without a `form` it only counts, and reads no fields."""
 
     def __init__(
-        self, backend: Backend, layout: Layout, entity: Entity, query: Query, form: Form | None
+        self,
+        backend: Backend,
+        layout: Layout,
+        entity: Entity,
+        query: Query,
+        form: Form | None,
+        name: str = "",
     ) -> None:
+        """Its cursors are tied to `name`, or else to the entity's."""
         counting = form is None
         self._form = form_for(form, query)
         self._backend, self._layout, self._entity, self.query = backend, layout, entity, query
         self.scheduler = backend.scheduler
-        self._print = fingerprint(self._purpose() + " count" * counting, entity, query)
+        self._print = fingerprint((name or entity.name) + " count" * counting, entity, query)
         cursor = decode_cursor(query.cursor, self._print) if query.cursor else None
         self._cursor, self.backward = cursor, bool(cursor and cursor.backward)
         self._asked = replace(query, fields=(), limit=None) if counting else query
@@ -107,9 +114,9 @@ class Walk:
         lanes = lanes_of(self.plan.lookup, descending, self._given, including)
         self._strays = bool(self.plan.path.index) and self._layout.may_have_strays(self._entity.name)
         self._requests = RangeQuery(tables, self.plan.path, self.query.consistent)
-        self._prepare(self._requests)
+        shape = self._prepare(self._requests)
         piece = self._backend.pieces.get((self._entity.name, self.plan.path.name), 0)
-        self.scatter = Scatter(tables, lanes, self._fetch, self._shape(), descending, piece)
+        self.scatter = Scatter(tables, ReadAhead(Merge(lanes, descending), shape, piece), self._fetch)
 
     def _take(self, wanted: int, deadline: float) -> Run:
         if self.plan.covering:
@@ -147,9 +154,6 @@ class Walk:
     def _same_fields(self, plan: Plan) -> Query:
         return replace(self._asked, fields=plan.fields)
 
-    def _purpose(self) -> str:
-        return self._entity.name
-
     def _plan(self, query: Query, pinned: str | None) -> Plan:
         return plan(self._entity, self._layout.paths(self._entity.name), query, pinned)
 
@@ -158,12 +162,8 @@ class Walk:
         # In format 1 no layout changes it, and cursors that release 0.1.0 gave out hold it.
         return "" if self._layout.catalog.format == 1 else self.plan.path.sort_prefix
 
-    def _shape(self) -> SortKeyShape | None:
-        path, fields = self.plan.path, self._entity.fields
-        parts = [(path.key_type(fields[name]), name in path.descending) for name in path.sort + path.ties]
-        return SortKeyShape(path.sort_prefix, parts)
-
-    def _prepare(self, requests: RangeQuery) -> None:
+    def _prepare(self, requests: RangeQuery) -> SortKeyShape | None:
+        """Settles what is asked for and how it is decoded. Returns the keys' shape, if a lane may be split."""
         entity, path = self._entity, self.plan.path
         fields = self.plan.fields if self.plan.covering else ()
         self._decoder = self._layout.decoder(entity.name, fields, path.sort_attribute)
@@ -172,12 +172,15 @@ class Walk:
         requests.project(
             attributes + [names.PARTITION_KEY, names.SORT_KEY] * (self._strays or not self.plan.covering)
         )
+        # Tombstones have no index keys. An append_only entity has some if a move made it so.
         # A move that took `expires` away leaves it on the items that were due.
-        if may_hide_items(entity, path) or self._layout.catalog.flipped_at:
+        if not path.index or entity.expires or self._layout.catalog.flipped_at:
             requests.keep_visible(self._backend.now)
         for condition in self.plan.lookup.filters:
             if path.holds([condition.field]):
                 requests.keep_matching(entity.fields[condition.field], condition)
+        parts = [(path.key_type(entity.fields[n]), n in path.descending) for n in path.sort + path.ties]
+        return SortKeyShape(path.sort_prefix, parts)
 
     def _fetch(self, read: LaneRead, deadline: float) -> Fetched:
         place, span = read.lane.place, (read.subrange.low, read.subrange.high)
@@ -243,10 +246,7 @@ class CollectionWalk(Walk):
         self.members = {entity.name: layout.decoder(entity.name) for entity in members}
         self._owners = {layout.table(entity.name).sort_prefix: entity.name for entity in members}
         self._position = layout.decoder(members[0].name, ())
-        super().__init__(backend, layout, members[0], query, form)
-
-    def _purpose(self) -> str:
-        return self._entity.collection
+        super().__init__(backend, layout, members[0], query, form, members[0].collection)
 
     def _plan(self, query: Query, pinned: str | None) -> Plan:
         entity = self._entity
@@ -275,9 +275,6 @@ class CollectionWalk(Walk):
 
     def _shared_prefix(self) -> str:
         return ""
-
-    def _shape(self) -> None:
-        return None
 
     def _prepare(self, requests: RangeQuery) -> None:
         self._decode = raw_page

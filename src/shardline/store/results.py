@@ -134,8 +134,7 @@ class Results(Generic[M]):
         return walk
 
     def _stream(self, form: Form | None) -> Iterator[list[Any]]:
-        walk = self.walk(form)
-        return stream(walk, walk.query.limit)
+        return stream(self.walk(form))
 
     def _query(self, entities: list[Entity]) -> Query:
         query = parse_query(entities[0], self._pairs, self._text)
@@ -167,7 +166,7 @@ class Results(Generic[M]):
         path = plan(entity, layout.paths(entity.name), query).path
         query = replace(query, consistent=not path.is_global)
         self._latest = walk = Walk(self._context.backend, layout, entity, query, Decoder.records)
-        return Matches(query.conditions, stream(walk, query.limit), may_repeat=bool(walk.plan.path.index))
+        return Matches(query.conditions, stream(walk), may_repeat=bool(walk.plan.path.index))
 
 
 if TYPE_CHECKING:  # without a model, nothing tells a type checker an entity from a collection

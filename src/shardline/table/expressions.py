@@ -1,9 +1,6 @@
 """Placeholders for expressions, so that names and values never become expression text."""
 
-from collections.abc import Iterable
 from typing import Any
-
-MAX_PROJECTED_NAMES = 600  # an expression takes 4 KB
 
 
 class Placeholders:
@@ -22,10 +19,3 @@ class Placeholders:
         placeholder = f":v{len(self.values)}"
         self.values[placeholder] = wire_value
         return placeholder
-
-    def projection(self, attributes: Iterable[str]) -> dict[str, str]:
-        """The request's ProjectionExpression, or nothing if it would be too long."""
-        distinct = dict.fromkeys(attributes)
-        if len(distinct) > MAX_PROJECTED_NAMES:
-            return {}
-        return {"ProjectionExpression": ",".join(map(self.name, distinct))}

@@ -17,6 +17,8 @@ from shardline.table.conditions import condition_expression
 from shardline.table.expressions import Placeholders
 from shardline.table.tables import Tables
 
+_MOST_PROJECTED = 600  # an expression takes 4 KB
+
 
 class RangeQuery:
     """Without a path it reads the table."""
@@ -39,7 +41,10 @@ class RangeQuery:
             self._request["IndexName"] = names.index_name(path.name)
 
     def project(self, attributes: Iterable[str]) -> None:
-        self._request |= self._placeholders.projection([self._sort_attribute, *attributes])
+        """Too many to name are asked for as whole items."""
+        distinct = dict.fromkeys([self._sort_attribute, *attributes])
+        if len(distinct) <= _MOST_PROJECTED:
+            self._request["ProjectionExpression"] = ",".join(map(self._placeholders.name, distinct))
 
     def keep_visible(self, now: Callable[[], float]) -> None:
         """Each request takes the time anew, since a stream may run for long."""

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+import msgspec
+
 from shardline import names
 from shardline.aws.failures import AwsError
 from shardline.aws.retry import CALL_SECONDS, give_way
@@ -12,7 +14,7 @@ from shardline.catalog.layout import Layout
 from shardline.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable, Unreadable
 from shardline.format import stamps
 from shardline.format.router import Address
-from shardline.format.size import item_size, wire_item
+from shardline.format.size import item_size
 from shardline.format.system import raw_attributes
 from shardline.format.visibility import is_visible
 from shardline.schema.records import to_columns
@@ -325,6 +327,6 @@ class Commit:
 
 def _check_size(items: list[bytes]) -> None:
     if sum(map(len, items)) > MAX_TRANSACTION_BYTES:
-        size = sum(item_size(wire_item(item)) for item in items)
+        size = sum(item_size(msgspec.json.decode(item)) for item in items)
         if size > MAX_TRANSACTION_BYTES:
             raise TooLarge(f"the transaction's items take {size:,} bytes, over the limit of 4 MB", "writes")
