@@ -272,6 +272,27 @@ def test_a_rebuild_corrects_a_rollup_and_its_indexes(new_stage):
     assert [row["orders"] for row in stage["spend"].query(_sort="-orders")] == [4, 3, 3, 3]
 
 
+@pytest.mark.parametrize("had_totals", [False, True])
+def test_an_index_that_a_rollup_gains_while_it_is_rebuilt_is_whole(new_stage, had_totals):
+    stage = new_stage()
+    stage.store.operator.rebuild("spend")
+    if had_totals:
+        stage.finish()
+        stage.store.operator.rebuild("spend")
+    time.sleep(0.1)
+    *first, last = [task for batch in iter(stage.tasks, []) for task in batch]
+    assert all(map(stage.work, first))
+    stage.queue.delete([*first, last])
+    stage.deploy(edit(SPEND, SPEND + 'indexes.most = { partition = [], sort = ["orders"] }\n'))
+    time.sleep(0.1)
+    tasks = [task for batch in iter(stage.tasks, []) for task in batch]
+    for task in sorted(tasks, key=lambda task: "spend.most" not in task.body):
+        stage.work(task)
+        stage.queue.hide([(task, 0)])
+    stage.finish()
+    assert [row["orders"] for row in stage["spend"].query(_sort="-orders")] == [3, 3, 3, 3]
+
+
 def test_a_rollup_of_a_new_source_waits_for_the_streams_filter(new_stage):
     stage = new_stage(timing=Timing(lease=0.02, settle=0.05, refilter=60))
     stage.deploy(

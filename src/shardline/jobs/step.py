@@ -77,6 +77,8 @@ class Step:
             return [MOVE_TO_END]
         if catalog.move and catalog.move.step == "flip" and self.scanned in catalog.move.others:
             return [MOVE_TO_END]  # which may yet be undone, back to a side that this job has not seen
+        if self.scanned in catalog.successors:
+            return [JOBS_TO_END]  # the totals to go through are those of the rollup's next generation
         part = self.job.part or (Part(self.name) if self.name in catalog.successors else None)
         # An index cannot autoscale until DynamoDB has created it, so a scan's writes would throttle the table.
         indexes = self.facts().awaited(self.layout.succeeding.schema, part) if part else []
