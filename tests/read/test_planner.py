@@ -80,6 +80,12 @@ def test_a_bad_query_names_its_cause(asked, cause):
         planned(**asked)
 
 
+def test_a_lone_field_name_loses_its_blanks_as_those_of_a_list_do():
+    assert planned(movie=1, _fields=" user", _sort=" stars") == planned(
+        movie=1, _fields="user", _sort="stars"
+    )
+
+
 def test_an_index_is_not_used_until_it_is_complete():
     assert (
         planned(building=(Part("rating", "by_user"),), movie=1, user=2, day__gt="2000-01-01").path.name

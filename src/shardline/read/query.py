@@ -73,7 +73,7 @@ def _names(entity: Entity, control: str, controls: dict[str, list[Any]]) -> list
     names: list[str] = []
     for value in controls.get(control, ()):
         if isinstance(value, str):  # a field's own name may hold a comma
-            whole = value in entity.fields or value[1:] in entity.fields
+            whole = value in entity.fields or value.removeprefix("-") in entity.fields
             names += [value] if whole else [n if n in entity.fields else n.strip() for n in value.split(",")]
         elif isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
             names += value
