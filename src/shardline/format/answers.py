@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 StartKey = dict[str, dict[str, str]]  # where a page ended, to be passed back as it is
 
-_PIECE_BYTES = 32 << 10
+_PORTION_BYTES = 32 << 10
 _ITEMS, _BETWEEN_ITEMS = re.compile(rb'"Items":\['), re.compile(rb'}}(,){"')
 
 
@@ -44,21 +44,21 @@ class PageReply(Billed, Generic[T], rename="pascal", gc=False):
 raw_page = msgspec.json.Decoder(PageReply[Raw]).decode
 
 
-def in_pieces(
+def in_portions(
     decode: Callable[[Any], PageReply[T]], take: Callable[[list[T]], None], body: Any
 ) -> PageReply[T]:
     """Decodes a page, and hands over its items a few at a time, while they are in the processor's cache.
 
-    A piece is cut where an item seems to end. It starts where one does, so it is JSON only if the guess was right.
+    A portion is cut where an item seems to end. It starts where one does, so it is JSON only if the guess was right.
     """
-    if len(body) > _PIECE_BYTES and (opening := _ITEMS.search(body)):
+    if len(body) > _PORTION_BYTES and (opening := _ITEMS.search(body)):
         view, start = memoryview(body), opening.end()
-        while gap := _BETWEEN_ITEMS.search(body, start + _PIECE_BYTES):
+        while gap := _BETWEEN_ITEMS.search(body, start + _PORTION_BYTES):
             try:
-                piece = decode(b"".join((b'{"Items":[', view[start : gap.start(1)], b"]}")))
+                portion = decode(b"".join((b'{"Items":[', view[start : gap.start(1)], b"]}")))
             except msgspec.DecodeError:
                 break
-            take(piece.items)
+            take(portion.items)
             start = gap.end(1)
         body = b"".join((view[: opening.end()], view[start:]))
     take((reply := decode(body)).items)

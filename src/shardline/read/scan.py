@@ -13,7 +13,7 @@ from shardline.aws.retry import PATIENCE_SECONDS
 from shardline.aws.scheduler import Tasks
 from shardline.catalog.layout import Layout
 from shardline.errors import Unavailable
-from shardline.format.answers import PageReply, StartKey, in_pieces, raw_page
+from shardline.format.answers import PageReply, StartKey, in_portions, raw_page
 from shardline.format.decoder import Decoder, Row
 from shardline.format.paths import AccessPath, Prefixes
 from shardline.format.router import is_home
@@ -132,7 +132,7 @@ class Scan:
     def _rows(self, body: Any) -> PageReply[Row]:
         rows: list[Row] = []
         decode = raw_page if self.query.conditions else self._decoder.page
-        page = in_pieces(
+        page = in_portions(
             decode, lambda items: rows.extend(self._form(self._decoder, self._matches(items))), body
         )
         return replace(page, items=rows)

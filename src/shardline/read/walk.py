@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from shardline import names
 from shardline.catalog.layout import BACKFILL_RETRY_SECONDS, Layout
 from shardline.errors import Invalid, Unavailable
-from shardline.format.answers import PageReply, in_pieces, raw_page
+from shardline.format.answers import PageReply, in_portions, raw_page
 from shardline.format.decoder import Decoder, Row, position_of
 from shardline.format.keys import END, after
 from shardline.format.paths import AccessPath, partition_hash
@@ -194,7 +194,7 @@ class Walk:
             fetched.keys += positions
             fetched.rows += rows
 
-        forward, decode = read.lane.descending == read.from_far_end, partial(in_pieces, self._decode, take)
+        forward, decode = read.lane.descending == read.from_far_end, partial(in_portions, self._decode, take)
         reply, limit = None, read.limit
         # An item's two copies have one index key, and the next page would start past both.
         while reply is None or (table and _ends_with_a_copy(table, reply)):
