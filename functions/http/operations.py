@@ -5,7 +5,7 @@ from typing import Any
 from shardline.errors import Invalid, NotFound, PreconditionFailed, TooLarge
 from shardline.functions.http.pages import count_page, json_batch, json_page
 from shardline.functions.http.request import Request
-from shardline.functions.http.responses import MAX_PAGE_BYTES, Answer, packed, respond, respond_empty
+from shardline.functions.http.responses import MAX_PAGE_BYTES, Answer, compressed, respond, respond_empty
 from shardline.functions.http.urls import key_in_url, key_text, with_key
 from shardline.schema.jsontext import to_json
 from shardline.schema.types import shown
@@ -37,7 +37,7 @@ def get(request: Request, name: str) -> Answer:
         raise PreconditionFailed(f"the {name} has changed")
     if if_none_match and {item.etag, "*"}.intersection(if_none_match):
         return respond_empty(304, {"ETag": item.etag})
-    return respond(packed(to_json(item), request.accepts_gzip), 200, {"ETag": item.etag})
+    return respond(compressed(to_json(item), request.accepts_gzip), 200, {"ETag": item.etag})
 
 
 def batch_get(request: Request, name: str) -> Answer:
@@ -99,7 +99,7 @@ def ingest(request: Request) -> Answer:
 def openapi(request: Request) -> Answer:
     from shardline.functions.openapi import document
 
-    return respond(packed(to_json(document(request.schema, request.stage_prefix)), request.accepts_gzip))
+    return respond(compressed(to_json(document(request.schema, request.stage_prefix)), request.accepts_gzip))
 
 
 def docs(request: Request) -> Answer:
@@ -107,14 +107,14 @@ def docs(request: Request) -> Answer:
 
     html, policy = swagger_page(request.schema)
     headers = {"Content-Security-Policy": policy}
-    return respond(packed(html, request.accepts_gzip), 200, headers, "text/html; charset=utf-8")
+    return respond(compressed(html, request.accepts_gzip), 200, headers, "text/html; charset=utf-8")
 
 
 def _written(request: Request, item: Item | None, created_at: str | None = None) -> Answer:
     assert item is not None
     headers = {"ETag": item.etag} | ({"Location": created_at} if created_at else {})
     try:
-        return respond(packed(to_json(item), request.accepts_gzip), 201 if created_at else 200, headers)
+        return respond(compressed(to_json(item), request.accepts_gzip), 201 if created_at else 200, headers)
     except TooLarge:  # it is stored, so the answer must not be an error
         return respond_empty(201 if created_at else 204, headers)
 

@@ -33,7 +33,7 @@ def respond(
     return {"statusCode": status, "headers": _HEADERS | headers, "body": content, "isBase64Encoded": binary}
 
 
-def packed(body: bytes, gzip: bool) -> bytes:
+def compressed(body: bytes, gzip: bool) -> bytes:
     return igzip.compress(body, 1) if gzip and len(body) > WORTH_PACKING else body
 
 
