@@ -141,7 +141,8 @@ class _Worker:
             reached = self._page(step, segment, point, size)
             point = self._progress.save(segment, reached)
             if reached.trouble or meter.throttles > throttles:
-                size, rests = SMALLEST_PAGE, min(rests + 1, 4)
+                # A split is what ends the throttles, so its rests do not grow.
+                size, rests = SMALLEST_PAGE, min(rests + 1, 1 if step.job.split else 4)
                 # Here and not in the queue, where the next segment would take this worker's place.
                 self._scheduler.sleep(min(rests * step.layout.catalog.timing.lease / 2, self._time_left()))
             else:
