@@ -54,15 +54,13 @@ class Clock:
         """Waits until `now` is good enough to order writes. `probe` makes a small request within a deadline."""
         if not (self._trusted or self._calibrated) and self._bounds[1] < inf:
             deadline = self._scheduler.monotonic() + CALL_SECONDS
-            self._renewal.get(
-                lambda: self._calibrated, lambda: self._watch(lambda: probe(deadline)), deadline
-            )
+            self._renewal.get(lambda: self._calibrated, lambda: self._watch(probe, deadline), deadline)
 
     def _agrees(self) -> bool:
         low, high = self._bounds
         return low - self._slack <= 0 <= high + self._slack
 
-    def _watch(self, probe: Callable[[], object]) -> bool:
+    def _watch(self, probe: Callable[[float], object], deadline: float) -> bool:
         """Watches DynamoDB's second turn, which takes few probes where our clock says rightly when that will be."""
         scheduler = self._scheduler
         lead = (_PROBE_SPACING + self._round_trip) / 2  # so that a probe arrives just before the turn
@@ -70,7 +68,7 @@ class Clock:
             scheduler.sleep((-self.now() - lead) % 1)
         end = scheduler.monotonic() + _MOST_PROBING_SECONDS
         while (sent := scheduler.monotonic()) < end:
-            probe()
+            probe(deadline)
             low, high = self._bounds
             # Two probes in a row can place the turn no better than within their two round trips.
             if high - low <= max(_PRECISION + 1.5 * self._round_trip, 2.1 * self._round_trip):

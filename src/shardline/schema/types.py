@@ -134,10 +134,7 @@ class _String(FieldType):
         return self.coerce(text)
 
     def coerce_column(self, values: Sequence[Any], text: bool) -> Sequence[Any] | None:
-        return super().coerce_column(values, False)
-
-    def _convert_column(self, values: Sequence[Any], text: bool) -> None:
-        return None
+        return values if set(map(type, values)) == {str} and self._all_fit(values) else None
 
     def _all_fit(self, values: Sequence[str]) -> bool:
         try:

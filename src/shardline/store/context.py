@@ -85,13 +85,10 @@ class Context(Struct, frozen=True):
                 raise
             return layout, writes, commit.run()
 
-        restarts = 0
-        while True:
-            try:
+        for _ in range(_MOST_RESTARTS):
+            with suppress(Superseded):
                 return attempt()
-            except Superseded:
-                if (restarts := restarts + 1) > _MOST_RESTARTS:
-                    raise
+        return attempt()
 
 
 def _passes(check: Callable[[Layout], object], layout: Layout) -> bool:

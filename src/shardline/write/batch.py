@@ -138,8 +138,8 @@ class BatchWriter:
                 self._replaced_count += 1
             latest[key] = run, row
 
-    def _pop_replaced(self, entries: Iterable[Entry]) -> list[Entry]:
-        replaced = [earlier for entry in entries for earlier in self._replaced.pop(entry, ())]
+    def _pop_replaced(self, entry: Entry) -> list[Entry]:
+        replaced = self._replaced.pop(entry, [])
         self._replaced_count -= len(replaced)
         return replaced
 
@@ -240,7 +240,7 @@ class BatchWriter:
 
     def _settle_replaced(self, done: set[Entry]) -> None:
         for run, row in filter(self._replaced.__contains__, done):
-            replaced = self._pop_replaced([(run, row)])
+            replaced = self._pop_replaced((run, row))
             ties = ties_among([*replaced, (run, row)]) if run.conditional and run.entity.newest_by else {}
             self.tally.written += len(replaced) - len(ties)
             for tied, error in ties.items():
@@ -293,7 +293,7 @@ class BatchWriter:
             self._settle(*ended)
         self.stopped, self._tasks = stopped, Tasks(self._backend.scheduler)
         left = [*self._in_calls(), *self._unbatched.values()]
-        for run, row in (one for entry in left for one in (*self._pop_replaced([entry]), entry)):
+        for run, row in (one for entry in left for one in (*self._pop_replaced(entry), entry)):
             self.stopped = True
             self.tally.unwritten += 1
             self._on_unwritten(run.tags[row])

@@ -24,7 +24,7 @@ class Unmatched(Conflict):
 class Stored(Struct, frozen=True):
     stamp: str | None = None  # None if there is no item, not even a tombstone
     record: Record | None = None  # None if no item shows
-    foreign: dict[str, Any] = {}  # attributes of fields that this schema doesn't know, perhaps not yet
+    foreign: dict[str, Any] = {}  # for an update to keep: attributes that this schema doesn't know (yet)
     unreadable: dict[str, Unreadable] = {}  # fields that are stored with another type, and null in `record`
     item: Any = None  # in DynamoDB's JSON, whether it shows or not
 
@@ -97,8 +97,7 @@ def decide(write: Write, stored: Stored, encoder: Encoder, now: float, write_id:
             return Decision(None, stored.stamp, record)
         if not (same_version and write.kind == "delete"):
             raise Conflict(f"{entity.newest_by}: must be greater than that of the stored {entity.name}")
-    item = with_values(encoded.items[0], stored.foreign if write.kind == "update" else {})
-    return Decision(item, stamp, record, order)
+    return Decision(with_values(encoded.items[0], stored.foreign), stamp, record, order)
 
 
 def decide_puts(writes: Sequence[Write], encoder: Encoder, now: float, write_id: str) -> list[Decision]:

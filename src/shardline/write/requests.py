@@ -87,11 +87,8 @@ def parse_write(entity: Entity, kind: WriteKind, subject: Any, words: Mapping[st
             return Write(entity, kind, key, {version: key.pop(version)}, conditions=conditions, asked=asked)
         subject = {name: value for name, value in subject.items() if name != version}
     key = check_key(entity, subject)
-    if kind == "update":
-        return Write(
-            entity, kind, key, edits=parse_edits(entity, key, words), conditions=conditions, asked=asked
-        )
-    return Write(entity, kind, key, conditions=conditions, asked=asked)
+    edits = parse_edits(entity, key, words) if kind == "update" else ()
+    return Write(entity, kind, key, edits=edits, conditions=conditions, asked=asked)
 
 
 def split_write(schema: Schema, words: Any, tenant: Tenant) -> tuple[Entity, WriteKind, Any, dict[str, Any]]:
