@@ -132,3 +132,27 @@ def test_a_retry_finds_the_items_whose_keys_were_generated(late, write, items):
         with pytest.raises(Unavailable, match="may or may not") if late else nullcontext():
             assert write(cloud.connect()["reading"]) == first
         assert len(read_all(cloud)) == (1 if late else 1 + items)
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("version", [0, 5])
+def test_a_delete_that_changes_nothing_is_not_taken_for_the_next_one(late, version):
+    before, after = schema('newest_by = "level"'), schema('newest_by = "level"\nshards = 4')
+    gone = KEY | {"id": 9, "level": version}
+
+    def write(readings):
+        repeat = {"entity": "reading", "delete": gone, "if_none_match": "*"}  # read first, so one try does it
+        writes = [repeat, {"entity": "reading", "delete": KEY | {"level": 1}}]
+        return Store(readings._context.link).transact(writes, idempotency_key="k")
+
+    with filled(before, 1) as cloud:
+        cloud.store["reading"].delete(gone)
+        if late:
+            land_late(cloud, write, after)
+        else:
+            write(cloud.store["reading"])
+            cloud.deploy(after)
+        cloud.settle()
+        assert read_all(cloud) == ([reading(0)] if late else [])
+        with pytest.raises(Unavailable, match="may or may not") if late else nullcontext():
+            write(cloud.connect()["reading"])

@@ -35,6 +35,7 @@ class Receipt(Struct, frozen=True):
     request: str  # as this schema reads them. Releases up to 0.3.0 store and compare no other
     given: str  # as any schema does
     seed: str | None  # of the keys that they generate, by which a retry finds their items
+    deletes: list[int]  # the positions of those that delete
 
     @classmethod
     def of(cls, layout: Layout, tenant: Tenant, key: str, writes: list[Write], now: float) -> "Receipt":
@@ -45,7 +46,8 @@ class Receipt(Struct, frozen=True):
         address = receipt_address(layout, RECEIPT_PREFIXES[1], _hash([ascii(tenant.claim), ascii(key)]))
         seed = new_seed(now) if any(write.generates_key for write in writes) else None
         given = _hash(list(map(as_given, writes)))[:16]
-        return cls(address, _request_hash(writes, with_implied=False), given, seed)
+        deletes = [position for position, write in enumerate(writes) if write.kind == "delete"]
+        return cls(address, _request_hash(writes, with_implied=False), given, seed, deletes)
 
     def put(
         self, decisions: list[Decision] | None, now: float, stored: Any = None, places: Sequence[str] = ()
@@ -71,8 +73,8 @@ class Receipt(Struct, frozen=True):
         }
         if self.seed:
             values[_SEED] = self.seed
-        if tombstones := [d.stamp for d in decisions if d.item and d.record is None]:
-            values[_TOMBSTONES] = tombstones
+        if decisions and self.deletes:  # one for each, or a later delete's stamp would pass for an earlier's
+            values[_TOMBSTONES] = [decisions[p].stamp if decisions[p].item else None for p in self.deletes]
         return Put(self.address, system_item(self.address, values), expected)
 
     def replay(self, layout: Layout, writes: list[Write], stored: Any, now: float) -> list[Decision] | None:
