@@ -4,8 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from shardline import Incomplete, Unavailable
-from tests.moves.small import FIELDS, filled, read_all, reading, schema, step_of
+from shardline import Incomplete, Invalid, Unavailable
+from tests.moves.small import FIELDS, KEY, ROLLUP, filled, read_all, reading, schema, step_of
+from tests.support.cloud import Cloud
 
 INDEX = 'indexes.by_level = { partition = ["kind"], sort = ["level"] }'
 COUNT = '\n[rollups.kinds]\nof = "reading"\npartition = ["kind"]\nvalues = { items = "count" }'
@@ -69,3 +70,48 @@ def test_a_float_rounds_again_once_the_move_is_undone(step):
         cloud.deploy(typed("float"))
         cloud.settle()
         assert cloud.connect()["reading"].put(reading(CLOSE[0]))["id"] == 0.1
+
+
+def test_the_earlier_name_of_a_field_works_while_it_is_widened():
+    fields = FIELDS.replace('level = "int"', 'depth = { type = "decimal", was = "level" }')
+    with filled(schema(INDEX), 0) as cloud:
+        cloud.deploy(schema(INDEX.replace('"level"', '"depth"'), fields))
+        assert step_of(cloud) == "mirror"
+        assert cloud.connect()["reading"].put(reading(1, 5))["depth"] == 5
+
+
+def test_a_derived_field_that_a_rollup_sums_can_be_widened():
+    def source(kind):
+        fields = FIELDS.replace(
+            'level = "int"', f'more = "json", level = {{ type = "{kind}", from = "more.x" }}'
+        )
+        return schema(INDEX + ROLLUP, fields)
+
+    with Cloud(source("float")) as cloud:
+        key = {"site": "north", "kind": "rain"}
+        cloud.store["reading"].put(key | {"id": 0, "more": {"x": 0.5}})
+        cloud.deploy(source("decimal"))
+        cloud.settle()
+        cloud.connect()["reading"].put(key | {"id": 1, "more": {"x": CLOSE[0]}})
+        cloud.settle()
+        assert cloud.connect()["kinds"].get(kind="rain")["total"] == Decimal("0.5") + CLOSE[0]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda readings, number: readings.put(reading(0, number), idempotency_key="k"),
+        lambda readings, number: readings.update(KEY, add={"level": number}, idempotency_key="k"),
+        lambda readings, number: readings.delete(KEY, if_={"level__lt": number}, idempotency_key="k"),
+    ],
+    ids=["put", "add", "condition"],
+)
+def test_a_retry_is_known_although_a_float_had_rounded_its_number(write):
+    with filled(schema(fields=FIELDS.replace('level = "int"', 'level = "float"')), 1) as cloud:
+        write(cloud.store["reading"], CLOSE[0])
+        cloud.deploy(schema(fields=FIELDS.replace('level = "int"', 'level = "decimal"')))
+        before = read_all(cloud)
+        write(cloud.connect()["reading"], CLOSE[0])
+        assert read_all(cloud) == before
+        with pytest.raises(Invalid, match="different request"):
+            write(cloud.connect()["reading"], CLOSE[1])

@@ -103,8 +103,7 @@ def _beside_move(stored: Catalog, history: History) -> Iterator[SchemaChange]:
         if entity.name not in every and entity.collection in collections:
             yield Kind.BESIDE_MOVE.at(entity.where, f"the items of {entity.collection} move")
         if (rollup := entity.rollup) and rollup.of in moving:
-            was, now = every[rollup.of], new.entities[rollup.of]
-            derived = {name for name in moves.rewritten_fields(stored, was, now) if now.fields[name].source}
+            derived = moves.derived_anew(stored, every[rollup.of], new.entities[rollup.of])
             if used := derived & set(entity.source_fields):
                 yield Kind.BESIDE_MOVE.at(entity.where, f"stored items lack {', '.join(sorted(used))}")
         for name in (entity.name, *(qualified(entity.name, field) for field in entity.fields)):
@@ -269,8 +268,7 @@ def _indexes(history: History, former: Entity, entity: Entity) -> Iterator[Schem
 
 def _unique_changes(history: History, former: Entity, entity: Entity) -> Iterator[SchemaChange]:
     before, after = ({unique_id(one, group): group for group in one.unique} for one in (former, entity))
-    rewritten = moves.rewritten_fields(history.stored, former, entity)
-    derived_anew = {name for name in rewritten if entity.fields[name].source and name in former.fields}
+    derived_anew = moves.derived_anew(history.stored, former, entity) & former.fields.keys()
     for id, group in (before | after).items():
         where, what = f"{entity.where}.unique", _shown(group)
         if id not in after:

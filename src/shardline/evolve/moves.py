@@ -106,7 +106,11 @@ def rewritten_fields(catalog: Catalog, was: Entity, now: Entity) -> set[str]:
     """Those whose stored values, or the keys that are made of them, must be worked out anew."""
     keyed = (was.keyed & now.keyed) | (_in_rollups_keys(catalog, was.name) & now.fields.keys())
     retyped = {name for name in keyed if was.fields[name].type is not now.fields[name].type}
-    return retyped | {name for name, field in now.fields.items() if _newly_derived(catalog, was, now, field)}
+    return retyped | derived_anew(catalog, was, now)
+
+
+def derived_anew(catalog: Catalog, was: Entity, now: Entity) -> set[str]:
+    return {name for name, field in now.fields.items() if _newly_derived(catalog, was, now, field)}
 
 
 def rekeys(was: Index, now: Index) -> bool:
@@ -127,7 +131,7 @@ def _in_rollups_keys(catalog: Catalog, entity: str) -> set[str]:
 
 
 def _until_moved(was: Field, now: Field) -> Field:
-    return replace(was, widening=(was.type.name, now.type.name) in WIDENINGS)
+    return replace(was, was=now.was, widening=(was.type.name, now.type.name) in WIDENINGS)
 
 
 def _suits(catalog: Catalog, stored: Storage, new: Schema) -> bool:

@@ -32,7 +32,7 @@ class Write(Struct, frozen=True):
     provisional: tuple[str, ...] = ()
     edits: tuple[FieldEdit, ...] = ()  # of an update
     conditions: tuple[Condition, ...] = ()
-    asked: Mapping[str, Any] = {}  # its conditions as the caller gave them
+    words: Mapping[str, Any] = {}  # its edits and conditions as the caller gave them
     if_match: tuple[str, ...] | None = None  # ETags, or "*"
     if_none_match: tuple[str, ...] | None = None
     creates: bool = False  # a put that must find no item
@@ -78,17 +78,17 @@ def parse_write(entity: Entity, kind: WriteKind, subject: Any, words: Mapping[st
     asked = words_object(words, "if")
     conditions = tuple(parse_conditions(entity, asked.items())) if asked else ()
     if kind == "put":
-        return replace(parse_puts(entity, [subject], now)[0], conditions=conditions, asked=asked)
+        return replace(parse_puts(entity, [subject], now)[0], conditions=conditions, words=words)
     subject = _respelled(entity, subject)
     version = entity.newest_by
     if kind == "delete" and version and isinstance(subject, Mapping) and version in subject:
         if subject[version] is not None:
             key = check_record(entity, subject, (*entity.key, version))
-            return Write(entity, kind, key, {version: key.pop(version)}, conditions=conditions, asked=asked)
+            return Write(entity, kind, key, {version: key.pop(version)}, conditions=conditions, words=words)
         subject = {name: value for name, value in subject.items() if name != version}
     key = check_key(entity, subject)
     edits = parse_edits(entity, key, words) if kind == "update" else ()
-    return Write(entity, kind, key, edits=edits, conditions=conditions, asked=asked)
+    return Write(entity, kind, key, edits=edits, conditions=conditions, words=words)
 
 
 def split_write(schema: Schema, words: Any, tenant: Tenant) -> tuple[Entity, WriteKind, Any, dict[str, Any]]:
