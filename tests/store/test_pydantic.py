@@ -108,11 +108,30 @@ def test_a_query_gives_the_very_instances_that_validation_does(store, model):
     ]
 
 
-def test_instances_share_nothing(store):
-    first, second = store.entity("note", model=Note).query()
+class Checking(Note, validate_assignment=True):
+    pass
+
+
+@pytest.mark.parametrize("model", [Note, Checking])
+def test_no_instance_changes_another(store, model):
+    first, second = store.entity("note", model=model).query()
     first.text = "y"
-    first.model_fields_set.clear()
+    assert first.model_dump(exclude_unset=True)["text"] == "y"
+    for own in (
+        first.model_copy(update={"text": "z"}),
+        first.model_copy(deep=True),
+        pickle.loads(pickle.dumps(first)),
+    ):
+        own.model_fields_set.clear()
+        assert own.model_dump(exclude_unset=True) == {}
     assert (second.text, second.model_fields_set) == (" x ", Note.model_fields.keys())
+
+
+@pytest.mark.parametrize("method", sorted(vars(set).keys() - vars(frozenset).keys() - {"__init__"}))
+def test_the_set_of_fields_that_instances_share_cannot_be_changed(store, method):
+    first, _ = store.entity("note", model=Note).query()
+    with pytest.raises(TypeError, match="model_copy"):
+        getattr(first.model_fields_set, method)("other")
 
 
 @pytest.mark.parametrize("model", [Long, Listed])

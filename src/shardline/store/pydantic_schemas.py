@@ -31,12 +31,32 @@ def _is_only_a_type(schema: Mapping[str, Any]) -> bool:
     return schema in (*_TYPES, {"type": "any"}, *({"type": "list", "items_schema": one} for one in _TYPES))
 
 
+class _AllFields(set[str]):
+    """A `model_fields_set` for many instances, as one each would take more time and memory than their values.
+
+    pydantic adds only names that it has already. Anything else would reach the others, so it is refused.
+    """
+
+    def add(self, name: str) -> None:
+        if name not in self:
+            self._refuse()
+
+    def __reduce__(self) -> tuple[Any, ...]:  # so that a copy is a plain set
+        return set, (list(self),)
+
+    def _refuse(self, *_: object) -> Any:
+        raise TypeError("the items of a query share their model_fields_set; change that of a model_copy()")
+
+    clear = discard = pop = remove = update = __ior__ = __iand__ = __isub__ = __ixor__ = _refuse
+    difference_update = intersection_update = symmetric_difference_update = _refuse
+
+
 def constructed(model: Any, values: list[dict[str, Any]]) -> list[Any]:
     """What `model_construct` makes of each, which is slower than validating. They hold every member, in order."""
     instances: list[Any] = list(map(object.__new__, repeat(model, len(values))))
     for slot, column in (
         ("__dict__", values),
-        ("__pydantic_fields_set__", map(set.copy, repeat(set(model.model_fields)))),
+        ("__pydantic_fields_set__", repeat(_AllFields(model.model_fields))),
         ("__pydantic_extra__", repeat(None)),
         ("__pydantic_private__", repeat(None)),
     ):
