@@ -20,7 +20,7 @@ from shardline.jobs.rollup_backfill import RollupBackfill
 from shardline.jobs.splitting import heed
 from shardline.jobs.step import Step
 from shardline.jobs.sweep import AttributeSweep, Sweep
-from shardline.jobs.tasks import Task, change_catalog, job_queue, segments_of, send_tasks
+from shardline.jobs.tasks import Task, change_catalog, job_queue, restart_jobs_after, segments_of
 from shardline.jobs.unique_backfill import UniqueBackfill
 from shardline.queue.sqs import Received
 from shardline.table.backend import Backend
@@ -62,22 +62,23 @@ class TaskReport(Struct):
 
 def run_task(backend: Backend, message: Received, deadline: float) -> TaskReport:
     """Starts no new page after `deadline`. Any number may run on one task at once."""
+    catalog, repeated = backend.lease.current(max_age=0).catalog, message.receive_count > 1
     if "partition" in msgspec.json.decode(message.body):
         hot = msgspec.json.decode(message.body, type=HotPartition)
-        return TaskReport(f"{hot.entity} partition {partition_hash(hot.partition)}", split=heed(backend, hot))
+        if (split := heed(backend, hot)) == "later" or repeated:
+            restart_jobs_after(backend, 0 if repeated else catalog.version)
+        return TaskReport(f"{hot.entity} partition {partition_hash(hot.partition)}", split=split)
     task = msgspec.json.decode(message.body, type=Task)
-    catalog = backend.lease.current(max_age=0).catalog
     worker = _Worker(backend, task, deadline)
     if worker.run():
-        # A worker may have died between ending this job and starting the next.
-        if message.receive_count > 1 and not worker.found:
-            later = [name for name, job in catalog.jobs.items() if job.id > task.id and job.kind != "rollup"]
-            send_tasks(backend, catalog, dict.fromkeys(later, catalog.timing.settle))
+        if worker.in_doubt or (repeated and not worker.found):
+            restart_jobs_after(backend, task.id)
         return worker.report
     queue, report = job_queue(backend, catalog), worker.report
     since = 0 if worker.advanced else task.waiting_since or message.sent_at / 1e6
     report.waited = since and max(0, backend.now() - since)
-    if worker.advanced or message.receive_count >= _RENEW_AFTER_RECEIVES:
+    # A new message would not show that it is a repeat.
+    if not worker.in_doubt and (worker.advanced or message.receive_count >= _RENEW_AFTER_RECEIVES):
         queue.send([msgspec.json.encode(replace(task, waiting_since=since))])
         return report
     if (delay := task.not_before - backend.now()) <= 0:
@@ -89,6 +90,7 @@ def run_task(backend: Backend, message: Received, deadline: float) -> TaskReport
 class _Worker:
     def __init__(self, backend: Backend, task: Task, deadline: float) -> None:
         self.report, self.advanced, self.found = TaskReport(task.job), False, False
+        self.in_doubt = False  # it may have ended the job without starting the next
         self._backend, self._scheduler = backend, backend.scheduler
         self._task, self._deadline = task, deadline
         self._progress = Progress(backend.tables, task.job, task.id)
@@ -182,7 +184,9 @@ class _Worker:
             return False
         step.conclude(self._deadline)
         self._scheduler.sleep(catalog.timing.lease / 5)  # a global index trails its table
-        change_catalog(self._backend, lambda now: step.ended(now) if self._is_in(now) else now)
+        self.in_doubt = True
+        if change_catalog(self._backend, lambda now: step.ended(now) if self._is_in(now) else now):
+            self.in_doubt = False
         return True
 
     def _is_blocked(self, step: Step) -> bool:

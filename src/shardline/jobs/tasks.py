@@ -39,8 +39,19 @@ def send_tasks(backend: Backend, catalog: Catalog, waits: dict[str, float]) -> N
         job_queue(backend, catalog).send(list(map(msgspec.json.encode, tasks)))
 
 
-def change_catalog(backend: Backend, following: Callable[[Catalog], Catalog]) -> None:
-    """And starts the jobs that this begins, each once no client can still follow the catalog before it."""
+def change_catalog(backend: Backend, following: Callable[[Catalog], Catalog]) -> bool:
+    """And starts the jobs that this begins, each once no client can still follow the catalog before it.
+
+    False if it found nothing to change, which may be because its own first try went through.
+    """
     before, after = backend.catalogs.change(following)
     begun = [name for name, job in after.jobs.items() if job != before.jobs.get(name)]
     send_tasks(backend, after, dict.fromkeys(begun, after.timing.settle))
+    return after is not before
+
+
+def restart_jobs_after(backend: Backend, version: int) -> None:
+    """For a worker that may have changed the catalog, and then failed or died before it sent their tasks."""
+    catalog = backend.lease.current(max_age=0).catalog
+    later = [name for name, job in catalog.jobs.items() if job.id > version and job.kind != "rollup"]
+    send_tasks(backend, catalog, dict.fromkeys(later, catalog.timing.settle))
