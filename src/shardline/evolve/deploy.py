@@ -1,19 +1,18 @@
 """The steps that change a stage's catalog: the guard, publishing, and rebuilding a rollup. Each may be repeated."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from shardline import names
 from shardline.catalog.compile import first_catalog, with_names
-from shardline.catalog.model import Catalog, Job, Resources, Timing
-from shardline.catalog.moving import scanned_by
+from shardline.catalog.model import Catalog, Resources, Timing
 from shardline.errors import Invalid, NotFound, ShardlineError, Unavailable
 from shardline.evolve import moves, sweeps, transitions
 from shardline.evolve.compare import compare, erasure_in_the_way
 from shardline.evolve.kinds import SchemaChange
 from shardline.evolve.template import template_values
-from shardline.jobs.tasks import send_tasks
+from shardline.jobs.tasks import change_catalog, only_awaits_index, restart_jobs, start_jobs
 from shardline.schema.model import Schema, choices
 from shardline.table.backend import Backend
 from shardline.table.facts import TableFacts, facts_of, index_shapes
@@ -77,7 +76,7 @@ def publish(
     if not creating:
         _withdraw(backend, schema)
     before, after = backend.catalogs.change(following)
-    _start(backend, before, after, after.jobs)  # unfinished ones too, in case their tasks are lost
+    start_jobs(backend, before, after, after.jobs)  # unfinished ones too, in case their tasks are lost
     _outlast_leases(backend, before)
 
 
@@ -96,20 +95,18 @@ def rebuild(backend: Backend, rollup: str, lose_expired: bool = False) -> None:
             )
         return transitions.rebuilding(stored, [rollup], _facts(backend, stored, schema))
 
-    _change(backend, following)
+    change_catalog(backend, following)
 
 
 def sweep(backend: Backend, name: str) -> None:
-    _change(
-        backend, lambda stored: sweeps.swept(stored, name, _facts(backend, stored, stored.schema).segments)
-    )
+    def following(stored: Catalog) -> Catalog:
+        return sweeps.swept(stored, name, _facts(backend, stored, stored.schema).segments)
 
-
-def _change(backend: Backend, following: Callable[[Catalog], Catalog]) -> Catalog:
-    """Changes the catalog, and starts the jobs that this begins."""
-    before, after = backend.catalogs.change(following)
-    _start(backend, before, after, [name for name, job in after.jobs.items() if job != before.jobs.get(name)])
-    return after
+    try:
+        change_catalog(backend, following)
+    except NotFound:
+        if not restart_jobs(backend, lambda job, _: job == sweeps.sweep_of(name)):
+            raise
 
 
 def _check_free(stored: Catalog, schema: Schema) -> None:
@@ -124,13 +121,10 @@ def _leave_tables(backend: Backend, schema: Schema) -> None:
     """Undoing a higher `tables.count` takes tables out of the stack, which no client may be using by then."""
     stored = backend.catalogs.read()
     if stored and schema.table_count < stored.settings.table_count:
-        if _change(backend, lambda stored: moves.turned(with_names(stored, schema), schema)).move:
+        _, after = change_catalog(backend, lambda stored: moves.turned(with_names(stored, schema), schema))
+        if after.move:
             raise Unavailable("the move to more tables is being undone")
         backend.scheduler.sleep(stored.timing.settle)
-
-
-def _only_awaits_index(job: Job) -> bool:
-    return job.kind == "index" and not job.segments
 
 
 def _check_imported_tables(backend: Backend, schema: Schema) -> None:
@@ -151,21 +145,9 @@ def _withdraw(backend: Backend, schema: Schema) -> None:
         lambda stored: transitions.withdrawn(stored, schema, _facts(backend, stored, schema))
     )
     # By the catalog alone, and not by what changed, since an earlier try may have got this far.
-    _start(backend, before, after, [name for name, one in after.jobs.items() if _only_awaits_index(one)])
+    start_jobs(backend, before, after, [name for name, one in after.jobs.items() if only_awaits_index(one)])
     if after.withdrawn:
         _outlast_leases(backend, before)
-
-
-def _start(backend: Backend, before: Catalog, after: Catalog, jobs: Iterable[str]) -> None:
-    """Each job waits for the writers of the earlier catalog, and for Lambda if a stream's filter is changing."""
-    old, settle = before.schema, max(before.timing.settle, after.timing.settle)
-    streamed = {of for name, of in old.source_by_rollup.items() if before.entities[name].table.ready}
-    waits = {}
-    for name in jobs:
-        job = after.jobs[name]
-        refiltered = job.kind == "rollup" and old.rollups and scanned_by(after, name) not in streamed
-        waits[name] = 0 if _only_awaits_index(job) else settle + after.timing.refilter * bool(refiltered)
-    send_tasks(backend, after, waits)
 
 
 def _outlast_leases(backend: Backend, catalog: Catalog) -> None:

@@ -18,7 +18,7 @@ from shardline.format.router import Address, address_in
 from shardline.format.system import system_item, values_in
 from shardline.format.visibility import TOMBSTONE
 from shardline.jobs.step import JOBS_TO_END, MOVE_TO_END, Applied, Step
-from shardline.jobs.tasks import job_queue, send_tasks
+from shardline.jobs.tasks import job_queue, start_jobs
 from shardline.read.scan import ScanPages
 from shardline.schema.records import Record
 from shardline.schema.selection import Selection
@@ -38,12 +38,12 @@ def begin_erasure(backend: Backend, selection: Selection) -> str:
     catalog = backend.lease.current(max_age=0).catalog
     job_queue(backend, catalog)  # raises without one
     segments = facts_of(backend.tables, catalog.settings.table_count).segments
-    _, after = backend.catalogs.change(
+    before, after = backend.catalogs.change(
         lambda now: with_erasure(now, selection, segments, backend.stamp_time())
     )
     # An earlier try may have been stopped before it had sent its tasks.
     same = [one.name for one in running_erasures(after) if one.conditions == after.erasures[-1].conditions]
-    send_tasks(backend, after, dict.fromkeys(same, after.timing.settle))
+    start_jobs(backend, before, after, same)
     return after.erasures[-1].name
 
 

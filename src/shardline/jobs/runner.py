@@ -20,7 +20,7 @@ from shardline.jobs.rollup_backfill import RollupBackfill
 from shardline.jobs.splitting import heed
 from shardline.jobs.step import Step
 from shardline.jobs.sweep import AttributeSweep, Sweep
-from shardline.jobs.tasks import Task, change_catalog, job_queue, restart_jobs_after, segments_of
+from shardline.jobs.tasks import Task, change_catalog, job_queue, restart_jobs, segments_of
 from shardline.jobs.unique_backfill import UniqueBackfill
 from shardline.queue.sqs import Received
 from shardline.table.backend import Backend
@@ -65,14 +65,14 @@ def run_task(backend: Backend, message: Received, deadline: float) -> TaskReport
     catalog, repeated = backend.lease.current(max_age=0).catalog, message.receive_count > 1
     if "partition" in msgspec.json.decode(message.body):
         hot = msgspec.json.decode(message.body, type=HotPartition)
-        if (split := heed(backend, hot)) == "later" or repeated:
-            restart_jobs_after(backend, 0 if repeated else catalog.version)
+        if (split := heed(backend, catalog, hot)) == "later" or repeated:
+            _restart_jobs_after(backend, 0 if repeated else catalog.version)
         return TaskReport(f"{hot.entity} partition {partition_hash(hot.partition)}", split=split)
     task = msgspec.json.decode(message.body, type=Task)
     worker = _Worker(backend, task, deadline)
     if worker.run():
         if worker.in_doubt or (repeated and not worker.found):
-            restart_jobs_after(backend, task.id)
+            _restart_jobs_after(backend, task.id)
         return worker.report
     queue, report = job_queue(backend, catalog), worker.report
     since = 0 if worker.advanced else task.waiting_since or message.sent_at / 1e6
@@ -85,6 +85,11 @@ def run_task(backend: Backend, message: Received, deadline: float) -> TaskReport
         delay = catalog.timing.lease * message.receive_count
     queue.hide([(message, ceil(min(delay, _LONGEST_DELAY_SECONDS)))])
     return replace(report, acknowledge=False)
+
+
+def _restart_jobs_after(backend: Backend, version: int) -> None:
+    """A rollup's job is a deploy's to start, which alone knows how long it must wait."""
+    restart_jobs(backend, lambda _, job: job.id > version and job.kind != "rollup")
 
 
 class _Worker:
@@ -185,8 +190,8 @@ class _Worker:
         step.conclude(self._deadline)
         self._scheduler.sleep(catalog.timing.lease / 5)  # a global index trails its table
         self.in_doubt = True
-        if change_catalog(self._backend, lambda now: step.ended(now) if self._is_in(now) else now):
-            self.in_doubt = False
+        old, new = change_catalog(self._backend, lambda now: step.ended(now) if self._is_in(now) else now)
+        self.in_doubt = new is old
         return True
 
     def _is_blocked(self, step: Step) -> bool:

@@ -28,9 +28,8 @@ _RETRY_SECONDS = 60
 SplitResult = Literal["split", "at bound", "later", "stale"]
 
 
-def heed(backend: Backend, hot: HotPartition) -> SplitResult:
+def heed(backend: Backend, catalog: Catalog, hot: HotPartition) -> SplitResult:
     """Unless it splits, the writer reports again if the partition stays hot."""
-    catalog = backend.lease.current(max_age=0).catalog
     own = catalog.entities.get(hot.entity)
     path = own and own.paths.get(hot.path)
     if not own or not path:

@@ -1,11 +1,13 @@
 """The messages of the workers' queue: one for each scan segment of each table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 from msgspec import Struct, field
 
 from shardline.catalog.model import Catalog, Job
+from shardline.catalog.moving import scanned_by
+from shardline.errors import Unavailable
 from shardline.queue.sqs import Queue, queue_at
 from shardline.table.backend import Backend
 from shardline.table.tables import Segment
@@ -39,19 +41,41 @@ def send_tasks(backend: Backend, catalog: Catalog, waits: dict[str, float]) -> N
         job_queue(backend, catalog).send(list(map(msgspec.json.encode, tasks)))
 
 
-def change_catalog(backend: Backend, following: Callable[[Catalog], Catalog]) -> bool:
-    """And starts the jobs that this begins, each once no client can still follow the catalog before it.
+def start_jobs(backend: Backend, before: Catalog, after: Catalog, names: Iterable[str]) -> None:
+    """Each waits for the writers of the earlier catalog, and for Lambda if a stream's filter is changing."""
+    old, settle = before.schema, max(before.timing.settle, after.timing.settle)
+    streamed = {of for name, of in old.source_by_rollup.items() if before.entities[name].table.ready}
+    waits = {}
+    for name in names:
+        job = after.jobs[name]
+        refiltered = job.kind == "rollup" and old.rollups and scanned_by(after, name) not in streamed
+        waits[name] = 0 if only_awaits_index(job) else settle + after.timing.refilter * bool(refiltered)
+    try:
+        send_tasks(backend, after, waits)
+    except Unavailable as error:
+        raise Unavailable(f"{', '.join(waits)} has not been started ({error}); do the same again") from error
 
-    False if it found nothing to change, which may be because its own first try went through.
+
+def only_awaits_index(job: Job) -> bool:
+    return job.kind == "index" and not job.segments
+
+
+def change_catalog(backend: Backend, following: Callable[[Catalog], Catalog]) -> tuple[Catalog, Catalog]:
+    """And starts the jobs that this begins. Returns before and after.
+
+    They are one if it found nothing to change, which may be because its own first try went through.
     """
     before, after = backend.catalogs.change(following)
-    begun = [name for name, job in after.jobs.items() if job != before.jobs.get(name)]
-    send_tasks(backend, after, dict.fromkeys(begun, after.timing.settle))
-    return after is not before
+    start_jobs(backend, before, after, [n for n, job in after.jobs.items() if job != before.jobs.get(n)])
+    return before, after
 
 
-def restart_jobs_after(backend: Backend, version: int) -> None:
-    """For a worker that may have changed the catalog, and then failed or died before it sent their tasks."""
+def restart_jobs(backend: Backend, chosen: Callable[[str, Job], bool]) -> bool:
+    """For a caller that may have changed the catalog, and then failed or died before it sent their tasks.
+
+    False if there are no such jobs.
+    """
     catalog = backend.lease.current(max_age=0).catalog
-    later = [name for name, job in catalog.jobs.items() if job.id > version and job.kind != "rollup"]
-    send_tasks(backend, catalog, dict.fromkeys(later, catalog.timing.settle))
+    names = [name for name, job in catalog.jobs.items() if chosen(name, job)]
+    start_jobs(backend, catalog, catalog, names)
+    return bool(names)
