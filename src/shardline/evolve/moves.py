@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from shardline.catalog import moving
 from shardline.catalog.model import Catalog, Storage
 from shardline.evolve.history import index_key, written
+from shardline.evolve.succession import extremes_of
 from shardline.schema.model import Entity, Field, Index, Schema
 from shardline.schema.records import with_sources
 
@@ -123,10 +124,8 @@ def _in_rollups_keys(catalog: Catalog, entity: str) -> set[str]:
     used: set[str | None] = set()
     for own in catalog.schema.rollups:
         if own.rollup and own.rollup.of == entity:
-            values = own.rollup.values.items()
-            used.update(
-                own.key, (v.field for n, v in values if n in own.keyed or v.aggregate in ("min", "max"))
-            )
+            ordered = own.keyed | extremes_of(own)
+            used.update(own.key, (one.field for name, one in own.rollup.values.items() if name in ordered))
     return catalog.stored_entities[entity].fields.keys() & used
 
 

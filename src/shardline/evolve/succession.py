@@ -56,10 +56,11 @@ def needing_ranks(catalog: Catalog) -> list[str]:
 def needs_ranks(rollup: Entity, was: Entity, now: Entity) -> bool:
     """Whether it has a minimum or maximum, and its source moves to where items can be changed and deleted."""
     # One that counts expired items cannot be rebuilt, and finds its next extreme by reading the group.
-    return bool(_extremes(rollup)) and was.append_only and not now.append_only and not was.expires
+    return bool(extremes_of(rollup)) and was.append_only and not now.append_only and not was.expires
 
 
-def _extremes(entity: Entity) -> set[str]:
+def extremes_of(entity: Entity) -> set[str]:
+    """A rollup's minima and maxima."""
     assert entity.rollup
     return {name for name, value in entity.rollup.values.items() if value.aggregate in ("min", "max")}
 
@@ -107,7 +108,7 @@ def _can_answer(was: Storage, now: Storage, before: Catalog, after: Catalog) -> 
     if not all(name in fields and fields[name].attribute == earlier[name].attribute for name in used):
         return False
     # Keys that were made for an int, as ranks are, have no place for a fraction.
-    ranked = {name for name in _extremes(was.entity) if was.entity.fields[name].type is INT}
+    ranked = {name for name in extremes_of(was.entity) if was.entity.fields[name].type is INT}
     return _too_narrow(was.entity, after).isdisjoint(was.entity.keyed | ranked)
 
 
