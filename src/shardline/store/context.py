@@ -21,6 +21,8 @@ from shardline.write.requests import Write, with_keys_from
 from shardline.write.sameness import lenient
 
 T = TypeVar("T")
+ParseWrites = Callable[[Layout], list[Write]]
+Committed = tuple[Layout, list[Write], list[Decision]]
 
 _MOST_RESTARTS = 3
 _RECHECK_SECONDS = 1.0  # so that a flood of bad input cannot become a flood of reads
@@ -59,36 +61,40 @@ class Context(Struct, frozen=True):
             raise Unavailable(cause, BACKFILL_RETRY_SECONDS) from None
 
     def commit(
-        self,
-        parse: Callable[[Layout], list[Write]],
-        idempotency_key: str | None = None,
-        numbered: bool = False,
-    ) -> tuple[Layout, list[Write], list[Decision]]:
+        self, parse: ParseWrites, idempotency_key: str | None = None, numbered: bool = False
+    ) -> Committed:
         """All or nothing. It begins anew if the catalog changes before it has stored anything."""
-
-        def prepare(layout: Layout, strict: bool = True) -> "tuple[Layout, list[Write], Commit]":
-            writes, receipt = parse(layout if strict else lenient(layout)), None
-            if idempotency_key is not None:
-                receipt = Receipt.of(layout, self.tenant, idempotency_key, writes, self.backend.now())
-                writes = with_keys_from(receipt.seed, writes)
-            return layout, writes, Commit(self.backend, layout, writes, receipt, numbered)
-
-        def attempt() -> "tuple[Layout, list[Write], list[Decision]]":
-            try:
-                layout, writes, commit = self.prepare(prepare)
-            except Invalid:
-                if idempotency_key is not None:  # it may have been made before a deploy ruled it out
-                    with suppress(Invalid, NotFound):
-                        layout, writes, commit = prepare(self.backend.lease.current(), strict=False)
-                        if replayed := commit.replay():
-                            return layout, writes, replayed
-                raise
-            return layout, writes, commit.run()
-
         for _ in range(_MOST_RESTARTS):
             with suppress(Superseded):
-                return attempt()
-        return attempt()
+                return self._attempt(parse, idempotency_key, numbered)
+        return self._attempt(parse, idempotency_key, numbered)
+
+    def _attempt(self, parse: ParseWrites, key: str | None, numbered: bool) -> Committed:
+        try:
+            layout, writes, commit = self.prepare(lambda now: self._begin(now, parse(now), key, numbered))
+        except Invalid:
+            if key is not None and (replayed := self._replay_ruled_out(parse, key, numbered)):
+                return replayed
+            raise
+        return layout, writes, commit.run()
+
+    def _replay_ruled_out(self, parse: ParseWrites, key: str, numbered: bool) -> Committed | None:
+        """Writes that the schema refuses may have been made before a deploy ruled them out."""
+        with suppress(Invalid, NotFound):
+            layout = self.backend.lease.current()
+            _, writes, commit = self._begin(layout, parse(lenient(layout)), key, numbered)
+            if decisions := commit.replay():
+                return layout, writes, decisions
+        return None
+
+    def _begin(
+        self, layout: Layout, writes: list[Write], key: str | None, numbered: bool
+    ) -> tuple[Layout, list[Write], Commit]:
+        receipt = None
+        if key is not None:
+            receipt = Receipt.of(layout, self.tenant, key, writes, self.backend.now())
+            writes = with_keys_from(receipt.seed, writes)
+        return layout, writes, Commit(self.backend, layout, writes, receipt, numbered)
 
 
 def _passes(check: Callable[[Layout], object], layout: Layout) -> bool:
