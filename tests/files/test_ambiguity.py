@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from shardline.files.text import PIECE_CHARS
+from shardline.files.text import PASSAGE_CHARS
 from tests.files.test_misreads import TAGGED, file
 
 TEXTS = 'id = "string", s = "string?"'
@@ -177,7 +177,7 @@ def test_sparks_times_are_read_in_any_year(loaded):
 
 
 def test_quotes_behind_backslashes_are_named_and_read(loaded):
-    long = "line\n" * (PIECE_CHARS // 4)
+    long = "line\n" * (PASSAGE_CHARS // 4)
     cells = [r'"say \"hi\" now"', r'"a\", b\\"', r"\\host\temp", '""', f'"{long}\\""', r'"\"\""']
     name = file("id,s\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells)))
     advice = loaded(name, fields=TEXTS)[1].stderr.splitlines()[:2]

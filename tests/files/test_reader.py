@@ -13,7 +13,7 @@ from shardline.errors import Invalid, ShardlineError, TooLarge
 from shardline.files.options import ReadOptions
 from shardline.files.reader import read_chunks
 from shardline.files.source import Source
-from shardline.files.text import MAX_ROW_CHARS, PIECE_CHARS
+from shardline.files.text import MAX_ROW_CHARS, PASSAGE_CHARS
 from shardline.schema.parse import parse_schema
 
 FILM = '{ film_id = "int", title = "string?", year = "int?" }'
@@ -106,17 +106,17 @@ def test_a_quote_that_never_closes_costs_only_its_own_line(following):
     assert list(reasons) == [2, following + 3]
 
 
-def test_rows_and_lines_hold_across_pieces():
+def test_rows_and_lines_hold_across_passages():
     title = "a\r\n" * 40
-    count = 3 * PIECE_CHARS // len(title)
+    count = 3 * PASSAGE_CHARS // len(title)
     rows, reasons = read("film_id,title\r\n" + "".join(f'{n},"{title}"\r\n' for n in range(count)) + "x,y")
     assert rows == [(n, title, None) for n in range(count)]
     assert list(reasons) == [2 + 41 * count]
 
 
 @pytest.mark.parametrize("indent", [None, 1])
-def test_a_json_array_streams_across_pieces(indent):
-    records = [{"film_id": n, "title": "x]," * (PIECE_CHARS if n == 7 else 9)} for n in range(6000)]
+def test_a_json_array_streams_across_passages(indent):
+    records = [{"film_id": n, "title": "x]," * (PASSAGE_CHARS if n == 7 else 9)} for n in range(6000)]
     rows, reasons = read(json.dumps([*records, 5], indent=indent), "f.json")
     assert rows == [(record["film_id"], record["title"], None) for record in records]
     assert reasons == {2 + 4 * 6000 if indent else 1: "a row must be an object, not 5"}

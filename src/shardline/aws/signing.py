@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 from shardline.aws.account import Account, Keys
 
 _TARGETS = {"dynamodb": "DynamoDB_20120810", "sqs": "AmazonSQS", "events": "AWSEvents"}
-_PIECE_BYTES, _LONG_BYTES = 1984, 64 << 10
+_SLICE_BYTES, _LONG_BYTES = 1984, 64 << 10
 _ALGORITHM = "AWS4-HMAC-SHA256"
 
 Headers = list[tuple[str, str]]
@@ -61,10 +61,10 @@ class _Pattern:
 
 
 def _hash_of(body: bytes) -> str:
-    """In pieces too short for hashlib to give up the GIL, as winning it back takes longer than they do."""
-    if not _PIECE_BYTES < len(body) < _LONG_BYTES:
+    """In slices too short for hashlib to give up the GIL, as winning it back takes longer than they do."""
+    if not _SLICE_BYTES < len(body) < _LONG_BYTES:
         return sha256(body).hexdigest()
     digest, view = sha256(), memoryview(body)
-    for start in range(0, len(body), _PIECE_BYTES):
-        digest.update(view[start : start + _PIECE_BYTES])
+    for start in range(0, len(body), _SLICE_BYTES):
+        digest.update(view[start : start + _SLICE_BYTES])
     return digest.hexdigest()

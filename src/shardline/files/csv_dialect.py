@@ -10,7 +10,7 @@ from typing import Any
 
 from shardline.errors import Invalid
 from shardline.files.options import NULL_CELL, ReadOptions
-from shardline.files.text import Piece, line_ends
+from shardline.files.text import Passage, line_ends
 
 _DELIMITERS = ",;\t|"
 _LINES_TO_TELL = 100
@@ -37,15 +37,15 @@ class Dialect:
             lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.trims, strict=strict
         )
 
-    def without_backslashes(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+    def without_backslashes(self, passages: Iterable[Passage]) -> Iterator[Passage]:
         """In the usual spelling. csv's escapechar would also drop those of unquoted cells, as in C:\\temp."""
         start = rf"(?<![^{re.escape(self.delimiter)}\r\n])"
         quoted_cell = re.compile(start + r'( *"(?:[^"\\]++|\\.|"")*+)("|\Z)', re.DOTALL)
-        opened = ""  # the quote of a cell that goes on in the next piece
-        for piece in pieces:
-            parts = quoted_cell.split(opened + piece.text)
+        opened = ""  # the quote of a cell that goes on in the next passage
+        for passage in passages:
+            parts = quoted_cell.split(opened + passage.text)
             parts[1::3] = [_ESCAPE.sub(lambda found: found[1].replace('"', '""'), p) for p in parts[1::3]]
-            yield Piece("".join(parts)[len(opened) :], piece.line)
+            yield Passage("".join(parts)[len(opened) :], passage.line)
             opened = '"' * (parts[-2:-1] == [""])
 
     def joins_rows(self, lines: list[str]) -> bool:
@@ -96,10 +96,10 @@ def without_apostrophe(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _AT_RISK(cell) else cell
 
 
-def find_dialect(start: Piece, options: ReadOptions, is_tsv: bool) -> tuple[Dialect, Piece]:
+def find_dialect(start: Passage, options: ReadOptions, is_tsv: bool) -> tuple[Dialect, Passage]:
     """From a file's first lines, which it gives back without Excel's `sep=` line."""
     if named := _SEPARATOR_LINE(start.text):
-        rest = Piece(start.text[named.end() :], start.line + line_ends(named[0]))
+        rest = Passage(start.text[named.end() :], start.line + line_ends(named[0]))
         return Dialect(options.delimiter or named[1], options), rest
     lines = list(islice(filter(str.strip, start.lines()), _LINES_TO_TELL))
     delimiters = options.delimiter or ("\t" + _DELIMITERS.replace("\t", "") if is_tsv else _DELIMITERS)

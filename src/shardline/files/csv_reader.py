@@ -23,7 +23,7 @@ from shardline.files.csv_dialect import (
 from shardline.files.dynamodb_json import untagged_cell
 from shardline.files.headers import folded, match_columns, stand_in_name
 from shardline.files.options import NULL_CELL, ReadOptions
-from shardline.files.text import MAX_ROW_CHARS, Piece, whole_lines
+from shardline.files.text import MAX_ROW_CHARS, Passage, whole_lines
 
 _MAX_REREAD_CHARS = 16 * MAX_ROW_CHARS  # after quotes that never close
 _UNFINISHED = "unexpected end of data"
@@ -211,14 +211,16 @@ class CsvBlock(Block):
         return header.dialect.quoted(text, cells[: column + 1])[-1]
 
 
-def csv_blocks(file: str, pieces: Iterator[Piece], options: ReadOptions, is_tsv: bool) -> Iterator[Block]:
+def csv_blocks(file: str, passages: Iterator[Passage], options: ReadOptions, is_tsv: bool) -> Iterator[Block]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_CHARS))
-    pieces = whole_lines(pieces)
-    if (first := next((piece for piece in pieces if piece.text.strip()), None)) is None:
+    passages = whole_lines(passages)
+    if (first := next((passage for passage in passages if passage.text.strip()), None)) is None:
         return
     dialect, first = find_dialect(first, options, is_tsv)
-    header, pieces = None, chain([first], pieces)
-    for rows in _csv_rows(dialect.without_backslashes(pieces) if options.backslashes else pieces, dialect):
+    header, passages = None, chain([first], passages)
+    for rows in _csv_rows(
+        dialect.without_backslashes(passages) if options.backslashes else passages, dialect
+    ):
         if header is None:
             if not (rows := list(dropwhile(lambda row: dialect.is_empty(row[1]), rows))):
                 continue
@@ -236,13 +238,13 @@ def _quotes_needlessly(dialect: Dialect, rows: list[CsvRow]) -> bool:
     )
 
 
-def _csv_rows(pieces: Iterator[Piece], dialect: Dialect) -> Iterator[list[CsvRow]]:
+def _csv_rows(passages: Iterator[Passage], dialect: Dialect) -> Iterator[list[CsvRow]]:
     """A broken quote costs its own line: reading goes on from the next."""
-    lines: list[str] = []  # of a row that goes on in the next piece
+    lines: list[str] = []  # of a row that goes on in the next passage
     first, reread = 1, 0
-    for piece in chain(pieces, [None]):
-        if piece:
-            first, lines = piece.line - len(lines), lines + piece.lines()
+    for passage in chain(passages, [None]):
+        if passage:
+            first, lines = passage.line - len(lines), lines + passage.lines()
         rows: list[CsvRow] = []
         start = 0
         with suppress(csv.Error):  # the usual case, a row a line, at the speed of C
@@ -260,7 +262,7 @@ def _csv_rows(pieces: Iterator[Piece], dialect: Dialect) -> Iterator[list[CsvRow
                     start = end
             except csv.Error as error:
                 swallowed = sum(map(len, lines[start + 1 : offset + reader.line_num]))
-                if piece and _UNFINISHED in str(error) and swallowed <= MAX_ROW_CHARS:
+                if passage and _UNFINISHED in str(error) and swallowed <= MAX_ROW_CHARS:
                     break
                 if (reread := reread + swallowed) > _MAX_REREAD_CHARS:
                     raise Invalid(f"line {first + start:,}, like others before it: {_QUOTE_FIX}") from None

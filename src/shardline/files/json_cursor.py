@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from shardline.errors import Invalid
-from shardline.files.text import MAX_ROW_CHARS, Piece, line_ends, too_long
+from shardline.files.text import MAX_ROW_CHARS, Passage, line_ends, too_long
 from shardline.schema.jsontext import parse_json
 
 JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -17,11 +17,11 @@ _SCALAR = re.compile(rf'{JSON_STRING}|[^\s",:\[\]{{}}]++', re.DOTALL).match
 
 
 class JsonCursor:
-    """It holds one value and one piece at most. Past a syntax error nothing can be trusted, so it raises."""
+    """It holds one value and one passage at most. Past a syntax error nothing can be trusted, so it raises."""
 
-    def __init__(self, pieces: Iterator[Piece], line: int) -> None:
+    def __init__(self, passages: Iterator[Passage], line: int) -> None:
         self.line = line
-        self._pieces, self._text, self._at = pieces, "", 0
+        self._passages, self._text, self._at = passages, "", 0
 
     def peek(self) -> str:
         """The next character that is no blank, or "" at the end."""
@@ -123,6 +123,6 @@ class JsonCursor:
     def _read_on(self) -> bool:
         if len(self._text) - self._at > MAX_ROW_CHARS:
             raise too_long(self.line)
-        if piece := next(self._pieces, None):
-            self._text, self._at = self._text[self._at :] + piece.text, 0
-        return piece is not None
+        if passage := next(self._passages, None):
+            self._text, self._at = self._text[self._at :] + passage.text, 0
+        return passage is not None

@@ -13,7 +13,7 @@ from shardline.files.dynamodb_json import ExportedChange, looks_tagged, untagged
 from shardline.files.json_cursor import JSON_STRING, JsonCursor
 from shardline.files.json_records import outline_of, row_texts
 from shardline.files.options import ReadOptions
-from shardline.files.text import MAX_ROW_CHARS, PIECE_CHARS, Piece, whole_lines
+from shardline.files.text import MAX_ROW_CHARS, PASSAGE_CHARS, Passage, whole_lines
 from shardline.schema.jsontext import parse_json, to_json
 from shardline.schema.types import shown
 
@@ -57,26 +57,26 @@ def json_blocks(file: str, batches: Iterable[list[JsonRow]], options: ReadOption
 
 
 def json_rows(
-    pieces: Iterator[Piece], options: ReadOptions, is_lines: bool
+    passages: Iterator[Passage], options: ReadOptions, is_lines: bool
 ) -> tuple[bool, Iterable[list[JsonRow]]]:
     """Whether they are under a key, and the rows. `is_lines` says that its ending or the flag calls it JSON Lines."""
-    if (first := next((piece for piece in pieces if piece.text.strip()), None)) is None:
+    if (first := next((passage for passage in passages if passage.text.strip()), None)) is None:
         return False, ()
     seen = [first]
 
-    def start() -> Iterator[Piece]:
+    def start() -> Iterator[Passage]:
         yield first
-        while len(seen) * PIECE_CHARS <= MAX_ROW_CHARS and (piece := next(pieces, None)):
-            seen.append(piece)
-            yield piece
+        while len(seen) * PASSAGE_CHARS <= MAX_ROW_CHARS and (passage := next(passages, None)):
+            seen.append(passage)
+            yield passage
 
     outline = outline_of(JsonCursor(start(), first.line))
     given = options.records
     path = outline.path(not is_lines and not outline.next_line) if given is None else given.strip(".")
     if path or _SPREAD_OUT(first.text) or outline.lines > 1 or outline.next_line == 1:
-        texts = row_texts(JsonCursor(chain(seen, pieces), first.line), path, given is None)
+        texts = row_texts(JsonCursor(chain(seen, passages), first.line), path, given is None)
         return bool(path), _in_batches(texts, options)
-    return False, (_rows_of_lines(piece, options) for piece in whole_lines(chain(seen, pieces)))
+    return False, (_rows_of_lines(passage, options) for passage in whole_lines(chain(seen, passages)))
 
 
 def _in_batches(texts: Iterable[tuple[int, str]], options: ReadOptions) -> Iterator[list[JsonRow]]:
@@ -87,7 +87,7 @@ def _in_batches(texts: Iterable[tuple[int, str]], options: ReadOptions) -> Itera
             rows.append((line, text, value := _parsed(text, options)))
             if isinstance(value, Invalid) and not _WELL_FORMED(str(value)):  # its end may be misjudged
                 raise rows.pop()[2].within(f"line {line:,}")
-            if (size := size + len(text)) > PIECE_CHARS:
+            if (size := size + len(text)) > PASSAGE_CHARS:
                 yield rows
                 rows, size = [], 0
     except Invalid:
@@ -96,15 +96,15 @@ def _in_batches(texts: Iterable[tuple[int, str]], options: ReadOptions) -> Itera
     yield rows
 
 
-def _rows_of_lines(piece: Piece, options: ReadOptions) -> list[JsonRow]:
+def _rows_of_lines(passage: Passage, options: ReadOptions) -> list[JsonRow]:
     rows: list[JsonRow] = []
-    for line, text in enumerate(map(str.strip, piece.lines()), piece.line):
+    for line, text in enumerate(map(str.strip, passage.lines()), passage.line):
         try:
             if text:
                 rows.append((line, text, parse_json(text)))
         except Invalid:
             try:  # there may be several on the line
-                texts = row_texts(JsonCursor(iter([Piece(text, line)]), line), "", False)
+                texts = row_texts(JsonCursor(iter([Passage(text, line)]), line), "", False)
                 rows += list(chain.from_iterable(_in_batches(texts, options)))
             except Invalid:
                 rows.append((line, text, _parsed(text, options)))

@@ -53,7 +53,7 @@ class Outline(Struct):
 
 
 def outline_of(cursor: JsonCursor) -> Outline:
-    """The cursor's pieces end after a few megabytes, so the outline may be partial."""
+    """The cursor's passages end after a few megabytes, so the outline may be partial."""
     outline, first = Outline(), cursor.line
 
     def walk(prefix: str) -> None:

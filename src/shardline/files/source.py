@@ -28,7 +28,7 @@ from shardline.files.json_reader import json_blocks, json_rows
 from shardline.files.options import STDIO, Format, ReadOptions
 from shardline.files.parquet_reader import parquet_blocks
 from shardline.files.s3 import S3_SCHEME, head_of, open_object
-from shardline.files.text import text_pieces
+from shardline.files.text import text_passages
 
 _GzipError: Any = isal_zlib.error
 _ENDINGS: dict[str, Format] = {
@@ -170,22 +170,22 @@ class Source:
             return parquet_blocks(self.name, stream)
         if start.startswith(codecs.BOM_UTF8) and "utf-8" not in codecs.lookup(options.encoding).name:
             raise Invalid(f"starts with UTF-8's byte-order mark. Leave out --encoding {options.encoding}.")
-        pieces = text_pieces(stream, options)
-        if (first := next(pieces, None)) is None:
+        passages = text_passages(stream, options)
+        if (first := next(passages, None)) is None:
             if kind in ("csv", "tsv") and not options.columns:
                 raise Invalid("is empty, without even a header")
             return iter(())
         if _NUL_IN_FIRST_LINE(first.text):
             order = "be" if start.startswith((b"\0", b"\xfe")) else "le"
             raise Invalid(f"has zero bytes in its first line, as UTF-16 has. Add --encoding utf-16-{order}.")
-        pieces = chain([first], pieces)
+        passages = chain([first], passages)
         starts_as_json = first.text.lstrip()[:1] in "{["
         if kind == "json" and not starts_as_json:
             raise Invalid("does not start with [ or {. Pass over lines above the JSON with --skip N.")
         if kind in ("csv", "tsv") or (kind in (None, "dynamodb") and not starts_as_json):
-            return csv_blocks(self.name, pieces, options, kind == "tsv")
+            return csv_blocks(self.name, passages, options, kind == "tsv")
         _refuse_csv_options("JSON", options)
-        self.has_rows_under_key, rows = json_rows(pieces, options, kind == "jsonl")
+        self.has_rows_under_key, rows = json_rows(passages, options, kind == "jsonl")
         return json_blocks(self.name, rows, options)
 
 

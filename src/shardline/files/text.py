@@ -1,4 +1,4 @@
-"""Bytes to text, in pieces of whole lines and of bounded size."""
+"""Bytes to text, in passages of whole lines and of bounded size."""
 
 import io
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ from msgspec import Struct
 from shardline.errors import Invalid, TooLarge
 from shardline.files.options import ReadOptions
 
-PIECE_CHARS = 128 << 10
+PASSAGE_CHARS = 128 << 10
 MAX_ROW_CHARS = 4 << 20  # an item takes 400 KB, and escapes can make it six times as long
 
 
-class Piece(Struct, frozen=True):
+class Passage(Struct, frozen=True):
     text: str
     line: int  # of its start
 
@@ -26,8 +26,8 @@ def line_ends(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
-def text_pieces(stream: IO[bytes], options: ReadOptions) -> Iterator[Piece]:
-    """A piece ends inside a line only if that line is longer than PIECE_CHARS."""
+def text_passages(stream: IO[bytes], options: ReadOptions) -> Iterator[Passage]:
+    """A passage ends inside a line only if that line is longer than PASSAGE_CHARS."""
     # Bad bytes are let through and found below, where their line is known.
     reader = io.TextIOWrapper(stream, options.encoding, "surrogateescape", newline="")
     line = 1
@@ -35,10 +35,10 @@ def text_pieces(stream: IO[bytes], options: ReadOptions) -> Iterator[Piece]:
         while line <= options.skip and reader.readline(MAX_ROW_CHARS):
             line += 1
         mark = "\ufeff"
-        while text := (reader.read(PIECE_CHARS) + reader.readline(PIECE_CHARS)).removeprefix(mark):
+        while text := (reader.read(PASSAGE_CHARS) + reader.readline(PASSAGE_CHARS)).removeprefix(mark):
             if not text.isascii():
                 text.encode()
-            yield Piece(text, line)
+            yield Passage(text, line)
             line, mark = line + line_ends(text), ""
     except UnicodeError as error:
         if isinstance(error, UnicodeEncodeError):
@@ -50,19 +50,19 @@ def text_pieces(stream: IO[bytes], options: ReadOptions) -> Iterator[Piece]:
             reader.detach()  # or it would close the stream, which is the caller's
 
 
-def whole_lines(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    text, line = "", 0  # of a line that goes on in the next piece
-    for piece in pieces:
-        text, line = text + piece.text, piece.line
-        # A short piece is the last, and its rows are judged together whether or not a line end follows.
-        is_last = len(piece.text) < PIECE_CHARS // 2 and len(text) <= MAX_ROW_CHARS
+def whole_lines(passages: Iterator[Passage]) -> Iterator[Passage]:
+    text, line = "", 0  # of a line that goes on in the next passage
+    for passage in passages:
+        text, line = text + passage.text, passage.line
+        # A short passage is the last, and its rows are judged together whether or not a line end follows.
+        is_last = len(passage.text) < PASSAGE_CHARS // 2 and len(text) <= MAX_ROW_CHARS
         if end := len(text) if is_last else max(text.rfind("\n"), text.rfind("\r")) + 1:
-            yield Piece(text[:end], line)
+            yield Passage(text[:end], line)
             text, line = text[end:], line + (line_ends(text[:end]) if end < len(text) else 0)
         if len(text) > MAX_ROW_CHARS:
             raise too_long(line)
     if text:
-        yield Piece(text, line)
+        yield Passage(text, line)
 
 
 def too_long(line: int) -> TooLarge:

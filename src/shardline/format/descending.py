@@ -18,10 +18,10 @@ _INVERTED_WIDE = re.compile(r"(&..|%...|\$....)")
 
 
 def inverted(text: str) -> str:
-    pieces = _WIDE.split(text)
-    if len(pieces) == 1:
+    stretches = _WIDE.split(text)
+    if len(stretches) == 1:
         return text.translate(_INVERSE)
-    return "".join(_wide(ord(one)) if n % 2 else one.translate(_INVERSE) for n, one in enumerate(pieces))
+    return "".join(_wide(ord(one)) if n % 2 else one.translate(_INVERSE) for n, one in enumerate(stretches))
 
 
 def uninverted(text: str) -> str:

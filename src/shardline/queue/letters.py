@@ -52,7 +52,7 @@ def message_letters(
     """For a message that is refused as a whole. `message` is None if it could not be read."""
     head = _head(received, error, {"at": time_text(received.sent_at)})
     letters = _text_letters(head | ({"source": source.name} if source else {}), received.body)
-    try:  # records can be redriven, unlike pieces of text
+    try:  # records can be redriven, unlike parts of a text
         return _letters(received, message, error) if message and len(letters) > 1 else letters
     except RecursionError:
         return letters
@@ -170,7 +170,7 @@ def _letters(received: Received, message: Message, error: Invalid) -> list[bytes
         return [letter]
     if fits or len(records) < 2:
         return _text_letters(head, body_text(content).decode())
-    # Each piece is a microsecond later than the one before, so that a key's last record still wins.
+    # Each letter is a microsecond later than the one before, so that a key's last record still wins.
     half = len(records) // 2
     first = _letters(received, replace(message, records=records[:half]), error)
     second = replace(message, records=records[half:], at=message.at + len(first))

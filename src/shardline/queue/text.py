@@ -130,16 +130,16 @@ def body_text(value: Any) -> bytes:
     try:
         return to_json(value)
     except (ValueError, TypeError):
-        return _piece_by_piece(value)
+        return _member_by_member(value)
 
 
-def _piece_by_piece(value: Any) -> bytes:
+def _member_by_member(value: Any) -> bytes:
     if isinstance(value, Unparsed):
         return value.text.encode()
     if isinstance(value, Mapping):
-        return b"{%b}" % b",".join(b":".join(map(_piece_by_piece, pair)) for pair in value.items())
+        return b"{%b}" % b",".join(b":".join(map(_member_by_member, pair)) for pair in value.items())
     if isinstance(value, list | tuple):
-        return b"[%b]" % b",".join(map(_piece_by_piece, value))
+        return b"[%b]" % b",".join(map(_member_by_member, value))
     if isinstance(value, Decimal):
         return str(value).encode()
     return json.dumps(value).encode() if isinstance(value, str | int | float) else to_json(value)
