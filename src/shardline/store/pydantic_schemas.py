@@ -45,7 +45,8 @@ class _AllFields(set[str]):
         return set, (list(self),)
 
     def _refuse(self, *_: object) -> Any:
-        raise TypeError("the items of a query share their model_fields_set; change that of a model_copy()")
+        fix = "change that of a model_copy(), and give model_construct() a set() of it"
+        raise TypeError(f"the items of a query share their model_fields_set; {fix}")
 
     clear = discard = pop = remove = update = __ior__ = __iand__ = __isub__ = __ixor__ = _refuse
     difference_update = intersection_update = symmetric_difference_update = _refuse
