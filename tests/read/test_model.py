@@ -27,7 +27,7 @@ COMPARISONS = {
 
 
 class Obstacles:
-    """Makes DynamoDB's pages tiny, so that lanes get split, and ends a page's time at any call."""
+    """Makes DynamoDB's pages tiny, so that lanes get cut, and ends a page's time at any call."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)

@@ -63,9 +63,9 @@ class Clock:
     def _watch(self, probe: Callable[[float], object], deadline: float) -> bool:
         """Watches DynamoDB's second turn, which takes few probes where our clock says rightly when that will be."""
         scheduler = self._scheduler
-        lead = (_PROBE_SPACING + self._round_trip) / 2  # so that a probe arrives just before the turn
-        if self._bounds[1] > lead + self._round_trip or not self._agrees() or -self.now() % 1 > lead:
-            scheduler.sleep((-self.now() - lead) % 1)
+        early = (_PROBE_SPACING + self._round_trip) / 2  # so that a probe arrives just before the turn
+        if self._bounds[1] > early + self._round_trip or not self._agrees() or -self.now() % 1 > early:
+            scheduler.sleep((-self.now() - early) % 1)
         end = scheduler.monotonic() + _MOST_PROBING_SECONDS
         while (sent := scheduler.monotonic()) < end:
             probe(deadline)

@@ -27,7 +27,7 @@ MAX_SECONDS_AHEAD = 60
 # Small enough for a writer to finish one in a turn, and to spread a large load over many writers.
 RECORDS_PER_MESSAGE = 500
 _PACKED_BYTES = 250_000
-_ENVELOPE_BYTES = 1000
+_OWN_KEYS_BYTES = 1000
 _KEYS = ("entity", "put", "delete", "at", "received")
 
 
@@ -67,7 +67,7 @@ def parse_time(value: Any, key: str = "at") -> int:
 
 
 def parse_message(body: Any, received_at: int, id: str = "") -> Message:
-    """Checks the envelope of a parsed JSON body. `id` is SQS's."""
+    """Checks a parsed JSON body, but for its records. `id` is SQS's."""
     if not isinstance(body, dict):
         raise Invalid(f"a message must be an object, not {shown(body)}")
     for key in body:
@@ -143,7 +143,7 @@ def inseparable(last_first: Iterable[Any], tied: int = 1) -> Any:
     if (previous := next(records, None)) is None:
         return last
     texts = [body_text(last)]
-    room = MAX_MESSAGE_BYTES - _ENVELOPE_BYTES - legal_size(texts[0])
+    room = MAX_MESSAGE_BYTES - _OWN_KEYS_BYTES - legal_size(texts[0])
     for count, text in enumerate(map(body_text, chain([previous], records)), 2):
         if text != texts[-1]:
             if (room := room - legal_size(text) - 1) < 0:

@@ -6,9 +6,9 @@ from math import ceil, inf, sqrt
 
 from msgspec import Struct
 
+from shardline.read.cuts import KeySpread, SortKeyShape
 from shardline.read.lanes import Fetched, Lane, Subrange
 from shardline.read.merge import Merge
-from shardline.read.split import KeySpread, SortKeyShape
 
 WINDOW_BYTES = 32 << 20  # how far to read ahead of the caller, in bytes on the wire
 WINDOW_ROWS = 100_000
@@ -30,11 +30,11 @@ class LaneRead(Struct):
 
 
 class ReadAhead:
-    def __init__(self, merge: Merge, shape: SortKeyShape | None, usual_piece: int) -> None:
-        """Without a `shape` no lane is split. `usual_piece` is the `piece` of an earlier read of such items."""
-        self.merge, self._shape, self._usual_piece = merge, shape, usual_piece
+    def __init__(self, merge: Merge, shape: SortKeyShape | None, usual_piece_size: int) -> None:
+        """Without a `shape` no lane is cut. `usual_piece_size` is that of an earlier read of such items."""
+        self.merge, self._shape, self._usual_piece_size = merge, shape, usual_piece_size
         self.evaluated = self._matched = self._bytes = 0
-        self.piece = 0  # items to a request once a lane is split; known from the first full page
+        self.piece_size = 0  # items to a request once a lane is cut; known from the first full page
 
     def record(self, read: LaneRead, page: Fetched) -> None:
         """Hands an answer to its lane, and learns from it."""
@@ -46,10 +46,10 @@ class ReadAhead:
         self._matched += len(page.rows)
         self._bytes += page.size
         if page.last is not None and page.evaluated < read.limit:  # DynamoDB stopped at its 1 MB
-            self.piece = ceil(page.evaluated / _PIECES_PER_PAGE) or self.piece
+            self.piece_size = ceil(page.evaluated / _PIECES_PER_PAGE) or self.piece_size
 
     def next_reads(self, wanted: int, width: int, running: int) -> list[LaneRead]:
-        """The requests to start for `wanted` more rows, if `width` may be in flight. Marks them as started."""
+        """The requests to start for `wanted` more rows, if `width` may be in flight. They count as started."""
         spare = self._spare_items(wanted + len(self.merge.ready.rows))
         wanted = min(wanted, self._window)
         reads = (
@@ -76,11 +76,11 @@ class ReadAhead:
     def _first_reads(self, wanted: int, endless: bool) -> Iterator[LaneRead]:
         """Nothing can be given, or judged, until every lane has answered once."""
         limit = rows_per_shard(wanted, len(self.merge.lanes))
-        if endless and self._usual_piece and self._shape and len(self.merge.lanes) <= _FEW_LANES:
-            limit = self.piece = self._usual_piece  # splitting can then begin a whole page sooner
+        if endless and self._usual_piece_size and self._shape and len(self.merge.lanes) <= _FEW_LANES:
+            limit = self.piece_size = self._usual_piece_size  # so cutting begins a whole page sooner
         for lane in self.merge.unfinished():
             if lane.reached is None and not lane.subranges[0].busy:
-                yield _marked_read(lane, lane.subranges[0], limit)
+                yield _started_read(lane, lane.subranges[0], limit)
 
     def _later_reads(self, wanted: int, width: int, spare: float) -> Iterator[LaneRead]:
         merge = self.merge
@@ -101,12 +101,12 @@ class ReadAhead:
         items = rows_per_shard(ceil((wanted + 1 + 2 * sqrt(wanted)) * per_row), len(lanes))
         items = min(max(items, _FREE_ITEMS), ceil(rows * per_row))
         for lane in lanes:
-            lead = max(0, lane.evaluated - hindmost.evaluated) if per_row > _FILTERED else 0
-            need = items - lead if per_row > _FILTERED else (rows - len(lane.rows)) * per_row
+            ahead_by = max(0, lane.evaluated - hindmost.evaluated) if per_row > _FILTERED else 0
+            need = items - ahead_by if per_row > _FILTERED else (rows - len(lane.rows)) * per_row
             if lane.reached == hindmost.reached:  # everything waits for this lane
                 uneven = lane.taken * len(self.merge.lanes) > 2 * self.merge.given  # as under an `in`
                 yield lane, max(need, 1, min(2 * lane.asked, (wanted + 1) * per_row) if uneven else 0)
-            elif len(lane.rows) * 2 <= rows and lead * 2 <= items:
+            elif len(lane.rows) * 2 <= rows and ahead_by * 2 <= items:
                 yield lane, need
 
     def _lane_reads(self, lane: Lane, need: float, most_pieces: int, spare: float) -> Iterator[LaneRead]:
@@ -114,57 +114,57 @@ class ReadAhead:
 
         Any number of items may lie before all but the first, so those get only `spare` items between them.
         """
-        piece, per_row, first = self.piece, self._items_per_row, lane.subranges[0]
+        piece_size, per_row, first = self.piece_size, self._items_per_row, lane.subranges[0]
         spare -= sum(len(one.rows) * per_row + one.asked * one.busy for one in lane.subranges[1:])
         spare -= max(0, first.asked * first.busy - need)
-        for subrange in lane.subranges:  # a split adds its pieces just ahead
+        for subrange in lane.subranges:  # a cut adds its pieces just ahead
             need -= len(subrange.rows) * per_row
             if subrange.done:
                 continue
             if not subrange.busy and (need > 0 or subrange.scout):
-                if subrange is not first and spare < piece:
+                if subrange is not first and spare < piece_size:
                     return
                 read = self._subrange_read(lane, subrange, need, most_pieces, spare)
                 spare -= read.limit * (subrange is not first)
                 yield read
-            need -= min(max(subrange.expected, piece), _MOST_AHEAD * piece)
+            need -= min(max(subrange.expected, piece_size), _MOST_AHEAD * piece_size)
 
     def _subrange_read(
         self, lane: Lane, subrange: Subrange, need: float, most: int, spare: float
     ) -> LaneRead:
-        piece, first = self.piece, subrange is lane.subranges[0]
-        worth_splitting = subrange.seen_items and most > 1 and need > 2 * piece > 0 and spare >= piece
-        if self._shape is not None and worth_splitting:
+        piece_size, first = self.piece_size, subrange is lane.subranges[0]
+        worth_cutting = subrange.seen_items and most > 1 and need > 2 * piece_size > 0 and spare >= piece_size
+        if self._shape is not None and worth_cutting:
             if subrange.far is None:
                 subrange.busy, subrange.asked = True, 1
                 return LaneRead(lane, subrange, 1, from_far_end=True)
-            self._split(lane, subrange, KeySpread(self._shape, subrange), need, most)
+            self._cut(lane, subrange, KeySpread(self._shape, subrange), need, most)
         if first and spare < need:  # little may be read beside it, so it takes whole pages
-            return _marked_read(lane, subrange, need)
-        if lane.was_split:
-            need = piece if subrange.scout else min(need, 2 * piece)
-        return _marked_read(lane, subrange, need if first else min(need, spare))
+            return _started_read(lane, subrange, need)
+        if lane.was_cut:
+            need = piece_size if subrange.scout else min(need, 2 * piece_size)
+        return _started_read(lane, subrange, need if first else min(need, spare))
 
-    def _split(self, lane: Lane, subrange: Subrange, spread: KeySpread, need: float, most: int) -> None:
-        piece = self.piece
-        if spread.estimate <= 1.5 * piece and not subrange.seemed_short:
+    def _cut(self, lane: Lane, subrange: Subrange, spread: KeySpread, need: float, most: int) -> None:
+        piece_size = self.piece_size
+        if spread.estimate <= 1.5 * piece_size and not subrange.seemed_short:
             subrange.expected, subrange.seemed_short = spread.estimate, True
-        elif spread.estimate <= 1.5 * piece:
-            lane.split(subrange, spread.thickening(min(_MOST_AHEAD, most)))
+        elif spread.estimate <= 1.5 * piece_size:
+            lane.cut(subrange, spread.thickening(min(_MOST_AHEAD, most)))
         elif spread.estimate <= need:
-            pieces = lane.split(subrange, spread.even(min(most, ceil(spread.estimate / piece))))
+            pieces = lane.cut(subrange, spread.even(min(most, ceil(spread.estimate / piece_size))))
             for one in pieces:
                 one.expected = spread.estimate / len(pieces)
         else:
             # More than is wanted, unless this is a burst. Follow the density, and let a tenth look further.
-            ahead = spread.ahead(min(_MOST_AHEAD, most, int(need / piece)), piece)
-            scouts = set(spread.even(1 + min(_MOST_SCOUTS, most, int(need / piece / 10))))
-            for one in lane.split(subrange, [*ahead, *scouts]):
+            ahead = spread.ahead(min(_MOST_AHEAD, most, int(need / piece_size)), piece_size)
+            scouts = set(spread.even(1 + min(_MOST_SCOUTS, most, int(need / piece_size / 10))))
+            for one in lane.cut(subrange, [*ahead, *scouts]):
                 one.scout = (one.high if lane.descending else one.low) in scouts
                 one.expected = ahead.get(one.low if lane.descending else one.high, inf)
 
 
-def _marked_read(lane: Lane, subrange: Subrange, items: float) -> LaneRead:
+def _started_read(lane: Lane, subrange: Subrange, items: float) -> LaneRead:
     subrange.busy, subrange.scout = True, False
     subrange.asked = lane.asked = min(ceil(items), 1_000_000)
     return LaneRead(lane, subrange, lane.asked)

@@ -39,7 +39,7 @@ class Subrange(Struct, eq=False):
     rows: list[Row] = []
     reached: str | None = None  # every key up to this one has been evaluated
     seen: list[str] = []  # a sample of the keys of the latest page
-    seen_items: int = 0  # how many that page evaluated; 0 once a split has used it
+    seen_items: int = 0  # how many that page evaluated; 0 once a cut has used it
 
 
 class Lane:
@@ -54,7 +54,7 @@ class Lane:
         self.asked = 0  # items, in its latest request
         self.taken = 0  # rows
         self.evaluated = 0  # items
-        self.was_split = False
+        self.was_cut = False
 
     def record(self, subrange: Subrange, page: Fetched) -> None:
         subrange.keys += [key + self.suffix for key in page.keys] if self.suffix else page.keys
@@ -78,7 +78,7 @@ class Lane:
         subrange.done = subrange.far is None
         self._advance()
 
-    def split(self, subrange: Subrange, cuts: Iterable[str]) -> list[Subrange]:
+    def cut(self, subrange: Subrange, cuts: Iterable[str]) -> list[Subrange]:
         """Shortens a subrange to its first piece, and returns all the pieces in reading order."""
         inside = sorted({cut for cut in cuts if subrange.low < cut < subrange.high})
         spans = list(pairwise([subrange.low, *inside, subrange.high]))[:: -1 if self.descending else 1]
@@ -88,7 +88,7 @@ class Lane:
         pieces[-1].far = far
         place = self.subranges.index(subrange)
         self.subranges[place : place + 1] = pieces
-        self.was_split = True
+        self.was_cut = True
         return pieces
 
     def take(self, frontier: str | None) -> tuple[list[str], list[Row]]:

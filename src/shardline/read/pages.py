@@ -98,7 +98,7 @@ def read_page(
     if cut and position is None:  # it had to begin again after a move, and a null cursor would mean the end
         raise Unavailable("DynamoDB did not answer in time")
     more = cut or not walk.scatter.finished
-    walk.scatter.settle(deadline)
+    walk.scatter.await_rest(deadline)
     return PageEnd(count, walk.cursor_at(position) if more and position else None, walk.read_units)
 
 
@@ -112,4 +112,4 @@ def stream(walk: Walk) -> Iterator[list[Row]]:
         if rows := walk.take(wanted, walk.scheduler.monotonic() + STALL_SECONDS).rows[:wanted]:
             count += len(rows)
             yield rows
-    walk.scatter.settle(walk.scheduler.monotonic() + PAGE_SECONDS)
+    walk.scatter.await_rest(walk.scheduler.monotonic() + PAGE_SECONDS)

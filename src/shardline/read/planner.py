@@ -91,7 +91,7 @@ def plan(entity: Entity, paths: Sequence[AccessPath], query: Query, pinned: str 
 
     def narrowness(option: Lookup) -> tuple[bool, int, bool]:
         one_item = not option.path.index and len(option.listed) == len(entity.key)
-        return one_item, len(option.listed), any(option.spans)
+        return one_item, len(option.listed), any(option.confining)
 
     def preference(option: Lookup) -> tuple[object, ...]:
         path = option.path

@@ -31,7 +31,7 @@ class Lookup(Struct, frozen=True):
     ranges: list[Range]
     filters: tuple[Condition, ...]
     listed: dict[str, list[Any]]  # the key fields that are held to listed values
-    spans: list[list[Condition]]  # what holds the next sort field to each of its ranges
+    confining: list[list[Condition]]  # what holds the next sort field to each of its ranges
 
     @property
     def fan_out(self) -> int:
@@ -47,9 +47,9 @@ class Lookup(Struct, frozen=True):
     def range_values(self) -> list[Record]:
         """Each as the conditions that give it."""
         return [
-            start | {str(condition): condition.value for condition in span}
+            start | {str(condition): condition.value for condition in some}
             for start in self._choices(self.path.sort)
-            for span in map(_tightest, self.spans)
+            for some in map(_tightest, self.confining)
         ]
 
     def _choices(self, fields: tuple[str, ...]) -> list[Record]:
@@ -94,17 +94,17 @@ def lookup_on(entity: Entity, path: AccessPath, conditions: Sequence[Condition])
             own = [condition for condition in left if condition.field == name]
             bounding = [condition for condition in own if condition.op not in ("ne", "outside", "contains")]
             days = [Condition(name, "prefix", day) for c in own if c.op == "during" for day in c.value]
-            spans = [[*bounding, day] for day in days] if 0 < len(days) <= most else [bounding]
+            confining = [[*bounding, day] for day in days] if 0 < len(days) <= most else [bounding]
             ranges = [
-                _range(start, path.key_type(entity.fields[name]), span, name in path.descending)
+                _range(start, path.key_type(entity.fields[name]), some, name in path.descending)
                 for start in starts
-                for span in spans
+                for some in confining
             ]
             left = [c for c in left if c not in bounding or c.op in ("in", "during")]
             break
         starts = [start + part for start in starts for part in parts]
     else:
-        ranges, spans = list(map(keys.bounds, starts)), [[]]
+        ranges, confining = list(map(keys.bounds, starts)), [[]]
 
     shortest = path.placement.partition_keys(repeat(0), partitions)
     if not all(keys.fits(key, keys.MAX_PARTITION_KEY_BYTES) for key in shortest):
@@ -112,7 +112,7 @@ def lookup_on(entity: Entity, path: AccessPath, conditions: Sequence[Condition])
     if not all(keys.fits(end, keys.MAX_SORT_KEY_BYTES) for ends in ranges for end in ends):
         raise Invalid(f"{', '.join(path.sort)}: too long to be a key", path.sort[0])
     ranges = [(low, high) for low, high in ranges if low <= high]
-    return Lookup(path, partitions, ranges, tuple(left), listed, spans)
+    return Lookup(path, partitions, ranges, tuple(left), listed, confining)
 
 
 def _tightest(span: list[Condition]) -> list[Condition]:

@@ -55,7 +55,7 @@ class Scatter:
             self._start(wanted - len(merge.ready.rows), deadline)
         return merge.take(most)
 
-    def settle(self, deadline: float) -> None:
+    def await_rest(self, deadline: float) -> None:
         """Waits for reads whose rows are no longer wanted, since they are billed all the same."""
         with suppress(Unavailable):
             while self._awaited:

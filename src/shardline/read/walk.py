@@ -21,12 +21,12 @@ from shardline.format.visibility import is_visible
 from shardline.names import ETAG_KEY
 from shardline.read.ahead import WINDOW_BYTES, LaneRead, ReadAhead
 from shardline.read.cursor import Cursor, decode_cursor, encode_cursor, fingerprint
+from shardline.read.cuts import SortKeyShape
 from shardline.read.lanes import Fetched, lanes_of
 from shardline.read.merge import Merge, Run
 from shardline.read.planner import Plan, plan
 from shardline.read.query import Query
 from shardline.read.scatter import Scatter
-from shardline.read.split import SortKeyShape
 from shardline.schema.conditions import all_hold
 from shardline.schema.jsontext import to_json
 from shardline.schema.model import Entity
@@ -84,8 +84,8 @@ class Walk:
     def take(self, wanted: int, deadline: float) -> Run:
         """The next rows, if any; perhaps more than `wanted`. Raises Unavailable at the deadline."""
         run = self._take(wanted, deadline)
-        if piece := self.scatter.ahead.piece:
-            self._backend.pieces[self._entity.name, self.plan.path.name] = piece
+        if piece_size := self.scatter.ahead.piece_size:
+            self._backend.piece_sizes[self._entity.name, self.plan.path.name] = piece_size
         # After reading, since writers may by then have stopped keeping these places whole.
         current = self._backend.lease.current(deadline=max(deadline, self._backend.tables.client.deadline()))
         if current is not self._layout and not self._is_kept(current):
@@ -115,8 +115,8 @@ class Walk:
         self._strays = bool(self.plan.path.index) and self._layout.may_have_strays(self._entity.name)
         self._requests = RangeQuery(tables, self.plan.path, self.query.consistent)
         shape = self._prepare(self._requests)
-        piece = self._backend.pieces.get((self._entity.name, self.plan.path.name), 0)
-        self.scatter = Scatter(tables, ReadAhead(Merge(lanes, descending), shape, piece), self._fetch)
+        piece_size = self._backend.piece_sizes.get((self._entity.name, self.plan.path.name), 0)
+        self.scatter = Scatter(tables, ReadAhead(Merge(lanes, descending), shape, piece_size), self._fetch)
 
     def _take(self, wanted: int, deadline: float) -> Run:
         if self.plan.covering:
@@ -163,7 +163,7 @@ class Walk:
         return "" if self._layout.catalog.format == 1 else self.plan.path.sort_prefix
 
     def _prepare(self, requests: RangeQuery) -> SortKeyShape | None:
-        """Settles what is asked for and how it is decoded. Returns the keys' shape, if a lane may be split."""
+        """Decides what is asked for and how it is decoded. Returns the keys' shape, if a lane may be cut."""
         entity, path = self._entity, self.plan.path
         fields = self.plan.fields if self.plan.covering else ()
         self._decoder = self._layout.decoder(entity.name, fields, path.sort_attribute)

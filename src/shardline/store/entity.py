@@ -238,14 +238,14 @@ class EntityStore(Generic[M]):
 
     def _written(self, item: Item | None) -> M:
         try:
-            return self._shaped(item)
+            return self._as_model(item)
         except Unreadable as cause:
             raise Unreadable(f"the write was stored, but {cause}", cause.key, cause.field) from cause
 
-    def _shaped(self, item: Item | None) -> M:
+    def _as_model(self, item: Item | None) -> M:
         assert item is not None
-        shaped: Any = self._binding.instance(item, item.etag) if self._binding else item
-        return shaped  # type: ignore[no-any-return]
+        found: Any = self._binding.instance(item, item.etag) if self._binding else item
+        return found  # type: ignore[no-any-return]
 
     def locate(self, keys: list[Any], wanted: Any, first: int | None = None) -> Located:
         """Where the keys live, and which fields are wanted. An error counts the keys from `first`."""
@@ -277,4 +277,4 @@ class EntityStore(Generic[M]):
         expiry = stored.expiry.value
         if expiry is not None and not is_visible(expiry, self._context.backend.now()):
             return None
-        return self._shaped(Item(decoder.record(stored), stored.stamp.value))
+        return self._as_model(Item(decoder.record(stored), stored.stamp.value))

@@ -121,14 +121,14 @@ class Results(Generic[M]):
             backend, tenant = self._context.backend, self._context.tenant
             members = None if self._model else tenant.members(layout.schema, self._name)
             entities = members or [tenant.entity(layout.schema, self._name)]
-            query, shape = self._shaped(entities[0], self._query(entities), form)
+            query, row_form = self._with_form(entities[0], self._query(entities), form)
             if paged:
                 query = replace(query, limit=query.limit or DEFAULT_LIMIT)
                 if (query.limit or 0) > MAX_LIMIT:
                     raise Invalid(f"_limit: a page holds at most {MAX_LIMIT:,} items", "_limit")
             if members:
                 return CollectionWalk(backend, layout, members, query, form)
-            return Walk(backend, layout, entities[0], query, shape)
+            return Walk(backend, layout, entities[0], query, row_form)
 
         self._latest = walk = self._context.prepare(begin)
         return walk
@@ -142,7 +142,7 @@ class Results(Generic[M]):
             query = replace(query, conditions=self._context.tenant.conditions(entity, query.conditions))
         return query
 
-    def _shaped(self, entity: Entity, query: Query, form: Form | None) -> tuple[Query, Form | None]:
+    def _with_form(self, entity: Entity, query: Query, form: Form | None) -> tuple[Query, Form | None]:
         if not self._model:
             return query, form
         binding = binding_of(entity, self._model).for_reading()
@@ -193,7 +193,7 @@ class ScanResults(Results[M]):
     def _stream(self, form: Form | None) -> Iterator[list[Any]]:
         def begin(layout: Layout) -> Scan:
             entity = self._context.tenant.entity(layout.schema, self._name)
-            return self._scan(layout, *self._shaped(entity, self._query([entity]), form))
+            return self._scan(layout, *self._with_form(entity, self._query([entity]), form))
 
         return iter(self._context.prepare(begin))
 

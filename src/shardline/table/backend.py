@@ -22,9 +22,7 @@ class Backend:
         self.lease = self.catalogs.lease
         self.scheduler, self.meter, self.now = dynamodb.scheduler, dynamodb.meter, dynamodb.clock.now
         self.heat = Heat(self.scheduler.monotonic)
-        self.pieces: dict[
-            tuple[str, str], int
-        ] = {}  # by entity and path: items to a request when a read is split
+        self.piece_sizes: dict[tuple[str, str], int] = {}  # in items, by entity and path
         self._connect = connect
         self._clients = {"dynamodb": dynamodb}
 

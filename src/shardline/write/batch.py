@@ -176,7 +176,7 @@ class BatchWriter:
 
     def _collect(self, until: float | None) -> None:
         while ended := self._tasks.collect(until, most=1):
-            self._settle(*ended[0])
+            self._take_outcome(*ended[0])
             until = None
 
     def _gather(self, now: float, finishing: bool) -> None:
@@ -215,7 +215,7 @@ class BatchWriter:
             self._sent.add(call)
             self._tasks.start(call, attempt)
 
-    def _settle(self, call: WriteCall, outcome: Outcome | BaseException) -> None:
+    def _take_outcome(self, call: WriteCall, outcome: Outcome | BaseException) -> None:
         self._sent.remove(call)
         if isinstance(outcome, BaseException):
             self._recover(call, outcome)
@@ -231,14 +231,14 @@ class BatchWriter:
         for entry, error in outcome.rejected:
             self._give_up(entry, error)
         if self._replaced:
-            self._settle_replaced(set(call.entries).difference(outcome.unprocessed))
+            self._count_replaced(set(call.entries).difference(outcome.unprocessed))
         if left := outcome.unprocessed:
             self.last_failure = "DynamoDB left items unprocessed"
             self._under_way.update(run.identities[row] for run, row in left)
             failures = failures_after(call.failures, len(call.entries), len(left))
             self._retry(WriteCall(left, call.conditional), failures)
 
-    def _settle_replaced(self, done: set[Entry]) -> None:
+    def _count_replaced(self, done: set[Entry]) -> None:
         for run, row in filter(self._replaced.__contains__, done):
             replaced = self._pop_replaced((run, row))
             ties = ties_among([*replaced, (run, row)]) if run.conditional and run.entity.newest_by else {}
@@ -290,7 +290,7 @@ class BatchWriter:
     def _stop(self) -> None:
         stopped, self.stopped = self.stopped, True  # so that a late error is not raised from here
         for ended in self._tasks.stop():  # each call ends by the deadline too
-            self._settle(*ended)
+            self._take_outcome(*ended)
         self.stopped, self._tasks = stopped, Tasks(self._backend.scheduler)
         left = [*self._in_calls(), *self._unbatched.values()]
         for run, row in (one for entry in left for one in (*self._pop_replaced(entry), entry)):

@@ -66,17 +66,17 @@ class WriteCall(Struct, eq=False):
 
     def detach_accompanied(self, layout: Layout) -> "WriteCall | None":
         """Leaves this call with entries of one sort, and returns a call for the others, if there are any."""
-        marks = [False]
+        is_accompanied = [False]
         if any(run.provisional or may_have_companions(layout, run.entity.name) for run in self.runs):
-            marks = [
+            is_accompanied = [
                 row in run.provisional or has_companions(layout, run.entity.name, run.encoded.address(row))
                 for run, row in self.entries
             ]
-        self.accompanied = all(marks)
-        if self.accompanied or not any(marks):
+        self.accompanied = all(is_accompanied)
+        if self.accompanied or not any(is_accompanied):
             return None
-        others = list(compress(self.entries, marks))
-        self.entries = list(compress(self.entries, map(not_, marks)))
+        others = list(compress(self.entries, is_accompanied))
+        self.entries = list(compress(self.entries, map(not_, is_accompanied)))
         return WriteCall(others, self.conditional, self.failures)
 
     def prepare(self, backend: Backend, layout: Layout, now: float, deadline: float) -> Callable[[], Outcome]:

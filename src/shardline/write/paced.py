@@ -53,7 +53,7 @@ def write_each(
         pace.spend(1)
         tasks.start(subject, partial(attempt, subject))
 
-    def settle(subject: K, error: BaseException | None) -> None:
+    def take_outcome(subject: K, error: BaseException | None) -> None:
         nonlocal failing_since
         failing_since = min(failing_since, clock()) if isinstance(error, Unavailable) else inf
         if isinstance(error, Unavailable) and clock() > failing_since + PATIENCE_SECONDS:
@@ -75,7 +75,7 @@ def write_each(
                 start(waiting.popleft())
                 continue
             for ended in tasks.collect(wake, most=1):
-                settle(*ended)
+                take_outcome(*ended)
 
     try:
         for subject in subjects:
