@@ -1,15 +1,19 @@
 """A worker or an operator changes the catalog, and fails before the next job has its tasks."""
 
+from contextlib import contextmanager, suppress
+from unittest.mock import Mock
+
 import pytest
 
 from shardline.errors import Unavailable
 from shardline.jobs import tasks
-from shardline.queue.sqs import queue_at
+from shardline.queue.sqs import Queue, queue_at
 from shardline.schema.jsontext import to_json
 from shardline.schema.selection import Selection
+from shardline.table.catalogs import Catalogs
 from shardline.table.heat import HotPartition
 from tests.faults.faulty import Killed
-from tests.moves.small import FIELDS, filled, read_all, schema, step_of, stored_readings
+from tests.moves.small import FIELDS, ROLLUP, filled, read_all, schema, step_of, stored_readings
 
 
 def fail_once(monkeypatch, kind, error):
@@ -58,30 +62,57 @@ GROWING = 'shards = [1, 4]\nindexes.by_kind = { partition = ["kind"], shards = [
 COMMANDS = {
     "copy": lambda operator: operator.split("reading", {"site": "north"}, 4),
     "growth": lambda operator: operator.split("reading", {"kind": "rain"}, 4, "by_kind"),
-    "attributes": lambda operator: operator.sweep("reading.level"),
+    "attributes": lambda operator: operator.sweep("reading.note"),
+    "rollup": lambda operator: operator.rebuild("kinds"),
     "erase": lambda operator: operator.erase(Selection(entity="reading", conditions=(("id", "0"),))),
 }
 
 
+@contextmanager
+def ready_for_commands():
+    with filled(schema(GROWING + ROLLUP, f'{FIELDS}, note = "string?"')) as cloud:
+        cloud.deploy(schema(GROWING + ROLLUP))
+        cloud.settle()
+        yield cloud
+
+
 @each_error
 @pytest.mark.parametrize("kind", COMMANDS)
-def test_a_command_that_is_given_again_starts_its_job(kind, error, monkeypatch):
-    with filled(schema(GROWING)) as cloud:
-        cloud.deploy(schema(GROWING, FIELDS.removesuffix(', level = "int"')))
-        cloud.settle()
-        fail_once(monkeypatch, kind, error)
-        with pytest.raises(type(error), match="do the same again" if type(error) is Unavailable else None):
+def test_the_job_of_a_command_that_is_cut_off_ends_by_itself(kind, error, monkeypatch):
+    with ready_for_commands() as cloud:
+        failed = fail_once(monkeypatch, kind, error)
+        with suppress(Killed):
             COMMANDS[kind](cloud.connect().operator)
-        assert [job.kind for job in cloud.catalog.jobs.values()] == [kind]
-        COMMANDS[kind](cloud.connect().operator)
+        assert failed and [job.kind for job in cloud.catalog.jobs.values()] == [kind]
         cloud.settle()
         assert not cloud.catalog.jobs and len(read_all(cloud)) == (29 if kind == "erase" else 30)
 
 
-def test_another_split_is_not_taken_for_the_one_under_way():
-    with filled(schema(GROWING)) as cloud:
-        operator = cloud.connect().operator
-        operator.split("reading", {"site": "north"}, 2)
-        for site, shards in (("north", 4), ("south", 2)):
-            with pytest.raises(Unavailable, match="must end first"):
-                operator.split("reading", {"site": site}, shards)
+@pytest.mark.parametrize("kind", COMMANDS)
+def test_a_command_that_cannot_reach_the_queue_changes_nothing(kind, monkeypatch):
+    with ready_for_commands() as cloud:
+        before = cloud.catalog
+        monkeypatch.setattr(Queue, "send", Mock(side_effect=Unavailable("SQS is down")))
+        with pytest.raises(Unavailable, match="SQS is down"):
+            COMMANDS[kind](cloud.connect().operator)
+        assert cloud.catalog == before
+
+
+def test_a_reminder_repeats_no_task_that_was_sent(monkeypatch):
+    with ready_for_commands() as cloud:
+        monkeypatch.setattr(tasks, "send_tasks", send := Mock(wraps=tasks.send_tasks))
+        COMMANDS["rollup"](cloud.connect().operator)
+        cloud.settle()
+        started = [(name, call.args[1].jobs[name].id) for call in send.mock_calls for name in call.args[2]]
+        assert started and len(started) == len(set(started))
+        assert not [item for item in cloud.stored() if "~backfill#" in str(item)]
+
+
+def test_a_reminder_of_a_change_that_was_never_stored_leaves_the_queue(monkeypatch):
+    with ready_for_commands() as cloud:
+        monkeypatch.setattr(Catalogs, "publish", Mock(side_effect=Killed))
+        with pytest.raises(Killed):
+            COMMANDS["rollup"](cloud.connect().operator)
+        assert cloud.queues.messages["jobs"]
+        cloud.settle()
+        assert not cloud.queues.messages["jobs"]

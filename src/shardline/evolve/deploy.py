@@ -12,7 +12,7 @@ from shardline.evolve import moves, sweeps, transitions
 from shardline.evolve.compare import compare, erasure_in_the_way
 from shardline.evolve.kinds import SchemaChange
 from shardline.evolve.template import template_values
-from shardline.jobs.tasks import change_catalog, only_awaits_index, restart_jobs, start_jobs
+from shardline.jobs.tasks import change_catalog, only_awaits_index, start_jobs
 from shardline.schema.model import Schema, choices
 from shardline.table.backend import Backend
 from shardline.table.facts import TableFacts, facts_of, index_shapes
@@ -102,11 +102,7 @@ def sweep(backend: Backend, name: str) -> None:
     def following(stored: Catalog) -> Catalog:
         return sweeps.swept(stored, name, _facts(backend, stored, stored.schema).segments)
 
-    try:
-        change_catalog(backend, following)
-    except NotFound:
-        if not restart_jobs(backend, lambda job, _: job == sweeps.sweep_of(name)):
-            raise
+    change_catalog(backend, following)
 
 
 def _check_free(stored: Catalog, schema: Schema) -> None:
@@ -121,8 +117,7 @@ def _leave_tables(backend: Backend, schema: Schema) -> None:
     """Undoing a higher `tables.count` takes tables out of the stack, which no client may be using by then."""
     stored = backend.catalogs.read()
     if stored and schema.table_count < stored.settings.table_count:
-        _, after = change_catalog(backend, lambda stored: moves.turned(with_names(stored, schema), schema))
-        if after.move:
+        if change_catalog(backend, lambda stored: moves.turned(with_names(stored, schema), schema)).move:
             raise Unavailable("the move to more tables is being undone")
         backend.scheduler.sleep(stored.timing.settle)
 

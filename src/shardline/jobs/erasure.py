@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from shardline import names
 from shardline.cached import cached_property
-from shardline.catalog.erasures import ERASURE_STEPS, Coverage, running_erasures, with_counts, with_erasure
+from shardline.catalog.erasures import ERASURE_STEPS, Coverage, with_counts, with_erasure
 from shardline.catalog.layout import Layout
 from shardline.catalog.model import Catalog, Erasure
 from shardline.errors import Invalid, Unavailable
@@ -18,7 +18,7 @@ from shardline.format.router import Address, address_in
 from shardline.format.system import system_item, values_in
 from shardline.format.visibility import TOMBSTONE
 from shardline.jobs.step import JOBS_TO_END, MOVE_TO_END, Applied, Step
-from shardline.jobs.tasks import job_queue, start_jobs
+from shardline.jobs.tasks import change_catalog
 from shardline.read.scan import ScanPages
 from shardline.schema.records import Record
 from shardline.schema.selection import Selection
@@ -36,14 +36,8 @@ def begin_erasure(backend: Backend, selection: Selection) -> str:
     if selection.tenant is None and selection.entity is None:
         raise Invalid("name a tenant or an entity to erase")
     catalog = backend.lease.current(max_age=0).catalog
-    job_queue(backend, catalog)  # raises without one
     segments = facts_of(backend.tables, catalog.settings.table_count).segments
-    before, after = backend.catalogs.change(
-        lambda now: with_erasure(now, selection, segments, backend.stamp_time())
-    )
-    # An earlier try may have been stopped before it had sent its tasks.
-    same = [one.name for one in running_erasures(after) if one.conditions == after.erasures[-1].conditions]
-    start_jobs(backend, before, after, same)
+    after = change_catalog(backend, lambda now: with_erasure(now, selection, segments, backend.stamp_time()))
     return after.erasures[-1].name
 
 

@@ -17,7 +17,7 @@ from shardline.table.queries import RangeQuery
 from shardline.table.tables import Segment, Tables
 
 PROGRESS_PREFIXES = ("~backfill#", "~")
-_SEGMENT, _BLOCKER = "~segment#", "~misfit#"
+_SEGMENT, _BLOCKER, _STARTED = "~segment#", "~misfit#", "~started"
 
 
 class Checkpoint(Struct, frozen=True):
@@ -41,6 +41,14 @@ class Blocker(Struct, frozen=True):
 class Progress:
     def __init__(self, tables: Tables, job: str, id: int) -> None:
         self._tables, self._partition = tables, f"{PROGRESS_PREFIXES[0]}{job}#{id}"
+
+    def note_started(self) -> None:
+        """All its tasks have been sent."""
+        address = Address(0, self._partition, _STARTED)
+        self._tables.write(Put(address, system_item(address, {})))
+
+    def was_started(self) -> bool:
+        return self._tables.get(Address(0, self._partition, _STARTED)) is not None
 
     def checkpoint(self, segment: Segment) -> Checkpoint:
         item = self._tables.get(self._segment_address(segment))

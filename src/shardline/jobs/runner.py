@@ -20,7 +20,7 @@ from shardline.jobs.rollup_backfill import RollupBackfill
 from shardline.jobs.splitting import heed
 from shardline.jobs.step import Step
 from shardline.jobs.sweep import AttributeSweep, Sweep
-from shardline.jobs.tasks import Task, change_catalog, job_queue, restart_jobs, segments_of
+from shardline.jobs.tasks import REMINDER, Task, change_catalog, follow_reminder, job_queue, segments_of
 from shardline.jobs.unique_backfill import UniqueBackfill
 from shardline.queue.sqs import Received
 from shardline.table.backend import Backend
@@ -62,40 +62,35 @@ class TaskReport(Struct):
 
 def run_task(backend: Backend, message: Received, deadline: float) -> TaskReport:
     """Starts no new page after `deadline`. Any number may run on one task at once."""
-    catalog, repeated = backend.lease.current(max_age=0).catalog, message.receive_count > 1
+    catalog = backend.lease.current(max_age=0).catalog
     if "partition" in msgspec.json.decode(message.body):
         hot = msgspec.json.decode(message.body, type=HotPartition)
-        if (split := heed(backend, catalog, hot)) == "later" or repeated:
-            _restart_jobs_after(backend, 0 if repeated else catalog.version)
-        return TaskReport(f"{hot.entity} partition {partition_hash(hot.partition)}", split=split)
+        name = f"{hot.entity} partition {partition_hash(hot.partition)}"
+        return TaskReport(name, split=heed(backend, catalog, hot))
     task = msgspec.json.decode(message.body, type=Task)
-    worker = _Worker(backend, task, deadline)
-    if worker.run():
-        if worker.in_doubt or (repeated and not worker.found):
-            _restart_jobs_after(backend, task.id)
-        return worker.report
-    queue, report = job_queue(backend, catalog), worker.report
-    since = 0 if worker.advanced else task.waiting_since or message.sent_at / 1e6
-    report.waited = since and max(0, backend.now() - since)
-    # A new message would not show that it is a repeat.
-    if not worker.in_doubt and (worker.advanced or message.receive_count >= _RENEW_AFTER_RECEIVES):
-        queue.send([msgspec.json.encode(replace(task, waiting_since=since))])
-        return report
+    if task.job == REMINDER:
+        report = TaskReport("reminder")
+        if follow_reminder(backend, catalog, task):
+            return report
+    else:
+        worker = _Worker(backend, task, deadline)
+        report = worker.report
+        if worker.run():
+            return report
+        since = 0 if worker.advanced else task.waiting_since or message.sent_at / 1e6
+        report.waited = since and max(0, backend.now() - since)
+        if worker.advanced or message.receive_count >= _RENEW_AFTER_RECEIVES:
+            job_queue(backend, catalog).send([msgspec.json.encode(replace(task, waiting_since=since))])
+            return report
     if (delay := task.not_before - backend.now()) <= 0:
         delay = catalog.timing.lease * message.receive_count
-    queue.hide([(message, ceil(min(delay, _LONGEST_DELAY_SECONDS)))])
+    job_queue(backend, catalog).hide([(message, ceil(min(delay, _LONGEST_DELAY_SECONDS)))])
     return replace(report, acknowledge=False)
-
-
-def _restart_jobs_after(backend: Backend, version: int) -> None:
-    """A rollup's job is a deploy's to start, which alone knows how long it must wait."""
-    restart_jobs(backend, lambda _, job: job.id > version and job.kind != "rollup")
 
 
 class _Worker:
     def __init__(self, backend: Backend, task: Task, deadline: float) -> None:
-        self.report, self.advanced, self.found = TaskReport(task.job), False, False
-        self.in_doubt = False  # it may have ended the job without starting the next
+        self.report, self.advanced = TaskReport(task.job), False
         self._backend, self._scheduler = backend, backend.scheduler
         self._task, self._deadline = task, deadline
         self._progress = Progress(backend.tables, task.job, task.id)
@@ -125,7 +120,6 @@ class _Worker:
         if (layout := self._layout()) is None:
             return None
         layout.check_writer()
-        self.found = True
         return STEPS[layout.catalog.jobs[self._task.job].kind](self._backend, layout, self._task.job, patient)
 
     def _may_start(self) -> bool:
@@ -189,9 +183,7 @@ class _Worker:
             return False
         step.conclude(self._deadline)
         self._scheduler.sleep(catalog.timing.lease / 5)  # a global index trails its table
-        self.in_doubt = True
-        old, new = change_catalog(self._backend, lambda now: step.ended(now) if self._is_in(now) else now)
-        self.in_doubt = new is old
+        change_catalog(self._backend, lambda now: step.ended(now) if self._is_in(now) else now)
         return True
 
     def _is_blocked(self, step: Step) -> bool:

@@ -1,6 +1,7 @@
 """The messages of the workers' queue: one for each scan segment of each table."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct, field
@@ -8,9 +9,14 @@ from msgspec import Struct, field
 from shardline.catalog.model import Catalog, Job
 from shardline.catalog.moving import scanned_by
 from shardline.errors import Unavailable
+from shardline.jobs.progress import Progress
 from shardline.queue.sqs import Queue, queue_at
 from shardline.table.backend import Backend
 from shardline.table.tables import Segment
+
+# In place of a job's name. The task's id is then a version of the catalog, and older workers drop it.
+REMINDER = ""
+_NEVER_STORED_SECONDS = 900  # the longest that a worker lives
 
 
 class Task(Struct, frozen=True):
@@ -50,32 +56,44 @@ def start_jobs(backend: Backend, before: Catalog, after: Catalog, names: Iterabl
         job = after.jobs[name]
         refiltered = job.kind == "rollup" and old.rollups and scanned_by(after, name) not in streamed
         waits[name] = 0 if only_awaits_index(job) else settle + after.timing.refilter * bool(refiltered)
-    try:
-        send_tasks(backend, after, waits)
-    except Unavailable as error:
-        raise Unavailable(f"{', '.join(waits)} has not been started ({error}); do the same again") from error
+    send_tasks(backend, after, waits)
 
 
 def only_awaits_index(job: Job) -> bool:
     return job.kind == "index" and not job.segments
 
 
-def change_catalog(backend: Backend, following: Callable[[Catalog], Catalog]) -> tuple[Catalog, Catalog]:
-    """And starts the jobs that this begins. Returns before and after.
+def change_catalog(backend: Backend, following: Callable[[Catalog], Catalog]) -> Catalog:
+    """And starts the jobs that this begins. A reminder goes first, so they start even if the caller gets no further."""
 
-    They are one if it found nothing to change, which may be because its own first try went through.
-    """
-    before, after = backend.catalogs.change(following)
-    start_jobs(backend, before, after, [n for n, job in after.jobs.items() if job != before.jobs.get(n)])
-    return before, after
+    def reminded(before: Catalog) -> Catalog:
+        after, version = following(before), before.version + 1
+        if _begun_by(version, after):
+            reminder = Task(REMINDER, version, None, backend.now() + before.timing.lease)
+            job_queue(backend, before).send([msgspec.json.encode(reminder)])
+        return after
+
+    before, after = backend.catalogs.change(reminded)
+    begun = _begun_by(before.version + 1, after)
+    with suppress(Unavailable):  # the change is stored, and the reminder sees to the rest
+        start_jobs(backend, before, after, begun)
+        for name in begun:
+            Progress(backend.tables, name, after.version).note_started()
+    return after
 
 
-def restart_jobs(backend: Backend, chosen: Callable[[str, Job], bool]) -> bool:
-    """For a caller that may have changed the catalog, and then failed or died before it sent their tasks.
+def follow_reminder(backend: Backend, catalog: Catalog, reminder: Task) -> bool:
+    """Starts those jobs of its version whose tasks may not all have been sent. False if it must look again."""
+    overdue = backend.now() - reminder.not_before
+    if catalog.version < reminder.id:
+        return overdue > _NEVER_STORED_SECONDS
+    begun = _begun_by(reminder.id, catalog)
+    left = [name for name in begun if not Progress(backend.tables, name, reminder.id).was_started()]
+    if left and overdue < 0:
+        return False
+    start_jobs(backend, catalog, catalog, left)
+    return True
 
-    False if there are no such jobs.
-    """
-    catalog = backend.lease.current(max_age=0).catalog
-    names = [name for name, job in catalog.jobs.items() if chosen(name, job)]
-    start_jobs(backend, catalog, catalog, names)
-    return bool(names)
+
+def _begun_by(version: int, catalog: Catalog) -> list[str]:
+    return [name for name, job in catalog.jobs.items() if job.id == version]
