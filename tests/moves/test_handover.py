@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from shardline.aws.failures import AwsError
 from shardline.errors import Unavailable
 from shardline.jobs import tasks
 from shardline.queue.sqs import Queue, queue_at
@@ -76,7 +77,7 @@ def ready_for_commands():
         yield cloud
 
 
-@each_error
+@pytest.mark.parametrize("error", [Unavailable("SQS is down"), AwsError(400, "AccessDenied", ""), Killed()])
 @pytest.mark.parametrize("kind", COMMANDS)
 def test_the_job_of_a_command_that_is_cut_off_ends_by_itself(kind, error, monkeypatch):
     with ready_for_commands() as cloud:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from shardline.catalog.model import Catalog, Job
 from shardline.catalog.moving import scanned_by
-from shardline.errors import Unavailable
+from shardline.errors import ShardlineError
 from shardline.jobs.progress import Progress
 from shardline.queue.sqs import Queue, queue_at
 from shardline.table.backend import Backend
@@ -75,7 +75,7 @@ def change_catalog(backend: Backend, following: Callable[[Catalog], Catalog]) ->
 
     before, after = backend.catalogs.change(reminded)
     begun = _begun_by(before.version + 1, after)
-    with suppress(Unavailable):  # the change is stored, and the reminder sees to the rest
+    with suppress(ShardlineError):  # the change is stored, and the reminder sees to the rest
         start_jobs(backend, before, after, begun)
         for name in begun:
             Progress(backend.tables, name, after.version).note_started()
