@@ -333,3 +333,11 @@ def test_a_receipt_from_before_the_key_gained_a_derived_field_loses_its_item():
         cloud.settle()
         erase(cloud, Selection(None, "note", [("who", GONE)]))
         assert not [item for item in cloud.stored() if GONE in str(item)]
+
+
+def test_status_says_how_many_erasures_it_leaves_out():
+    with Cloud(LIFE) as cloud:
+        for number in range(7):
+            cloud.store.operator.erase(Selection(f"org{number}"))
+        cloud.settle()
+        assert list(cloud.store.operator.status().lines())[-1] == "  and 2 more, which --json lists"

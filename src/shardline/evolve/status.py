@@ -108,9 +108,16 @@ class Status(Struct, frozen=True):
             yield f"Splits        {len(self.splits):,}"
             for one in self.splits[:_SHOWN]:
                 yield f"  {one.part}, partition {one.partition}: {one.shards} shards of at most {one.most}"
+            yield from _unshown(len(self.splits))
         if self.erasures:
             yield f"Erasures      {len(self.erasures):,} done"
             yield from (f"  {erasure.name}: {erasure}" for erasure in self.erasures[:_SHOWN])
+            yield from _unshown(len(self.erasures))
+
+
+def _unshown(count: int) -> Iterator[str]:
+    if count > _SHOWN:
+        yield f"  and {count - _SHOWN:,} more, which --json lists"
 
 
 def status_of(backend: Backend) -> Status:
