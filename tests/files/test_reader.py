@@ -204,7 +204,7 @@ def test_a_bad_json_line_costs_only_itself():
         ("f.json", '[{"film_id": 1},\n{"film_id": 2}', "cut short"),
         ("f.json", '[{"film_id": 1},\n{"film_id": }]', "line 2: malformed JSON"),
         ("f.json", "[" * 100_000, "nested too deeply"),
-        ("f.csv.gz", gzip.compress(b"film_id\n1\n" * 9)[:-9], "ended before"),
+        ("f.csv.gz", gzip.compress(b"film_id\n1\n" * 9, mtime=0)[:-9], "ended before"),
         ("f.csv.gz", b"\x1f\x8b\x08" + bytes(range(7, 99)), "f.csv.gz"),
         ("f.csv", "", "is empty"),
         ("f.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
