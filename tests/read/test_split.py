@@ -132,17 +132,27 @@ def test_a_descending_key_is_read_in_pieces_too(shape):
 
 
 @pytest.mark.parametrize("shape", KEYS)
-def test_a_later_read_without_a_limit_is_split_sooner_and_one_with_a_limit_is_as_before(shape):
+def test_a_later_read_without_a_limit_is_cut_sooner_and_one_with_a_limit_is_as_before(shape):
     shard, pages = OneShard(shape), []
     assert shard.store["e"].count() == COUNT
     shard.delay = lambda items: pages.append(items) or 0
     results = shard.store["e"].query(_fields="n")
     assert [item["n"] for item in results] == shard.order
-    assert pages[0] == PAGE_ITEMS / 4
+    assert pages[0] == ceil(PAGE_ITEMS / 16)
     assert results.read_units <= 1.15 * COUNT / ITEMS_PER_UNIT / 2
     pages.clear()
     shard.store["e"].query(_limit=900).page()
     assert pages == [901]
+
+
+def test_short_reads_after_a_long_one_are_one_request_again():
+    shard = OneShard("even ints")
+    assert shard.store["e"].count() == COUNT
+    for _ in range(2):
+        shard.requests = 0
+        found = [item["n"] for item in shard.store["e"].query(k__lt=-980_000)]
+        assert PAGE_ITEMS / 16 < len(found) < PAGE_ITEMS / 4 and found == shard.order[: len(found)]
+    assert shard.requests == 1
 
 
 def test_a_read_that_fits_one_page_is_one_request():

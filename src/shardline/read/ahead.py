@@ -15,6 +15,7 @@ WINDOW_ROWS = 100_000
 _PIECES_PER_PAGE = 4  # smaller requests come back sooner, so a wrong guess is put right sooner
 _MOST_PIECES, _MOST_AHEAD, _MOST_SCOUTS = 24, 8, 12
 _FEW_LANES = 4
+_FIRST_OF_LONG = 0.25  # of a piece: enough to show the density, if the read will be cut anyway
 _IN_VAIN = 0.29  # of a read with a limit: the most that may turn out to lie past it
 _FILTERED = 2  # items to a row, past which rows say little of how far a lane has read
 _FREE_ITEMS = 32  # about what fits in the 4 KB that any request is billed for
@@ -30,9 +31,9 @@ class LaneRead(Struct):
 
 
 class ReadAhead:
-    def __init__(self, merge: Merge, shape: SortKeyShape | None, usual_piece_size: int) -> None:
-        """Without a `shape` no lane is cut. `usual_piece_size` is that of an earlier read of such items."""
-        self.merge, self._shape, self._usual_piece_size = merge, shape, usual_piece_size
+    def __init__(self, merge: Merge, shape: SortKeyShape | None, earlier: tuple[int, int]) -> None:
+        """Without a `shape` no lane is cut. `earlier` is the `piece_size` and `evaluated` of a read of such items."""
+        self.merge, self._shape, self._earlier = merge, shape, earlier
         self.evaluated = self._matched = self._bytes = 0
         self.piece_size = 0  # items to a request once a lane is cut; known from the first full page
 
@@ -76,8 +77,11 @@ class ReadAhead:
     def _first_reads(self, wanted: int, endless: bool) -> Iterator[LaneRead]:
         """Nothing can be given, or judged, until every lane has answered once."""
         limit = rows_per_shard(wanted, len(self.merge.lanes))
-        if endless and self._usual_piece_size and self._shape and len(self.merge.lanes) <= _FEW_LANES:
-            limit = self.piece_size = self._usual_piece_size  # so cutting begins a whole page sooner
+        piece_size, items = self._earlier
+        if endless and piece_size and self._shape and len(self.merge.lanes) <= _FEW_LANES:
+            limit = self.piece_size = piece_size  # so cutting begins a whole page sooner
+            if items > _PIECES_PER_PAGE * piece_size * len(self.merge.lanes):
+                limit = ceil(_FIRST_OF_LONG * piece_size)
         for lane in self.merge.unfinished():
             if lane.reached is None and not lane.subranges[0].busy:
                 yield _started_read(lane, lane.subranges[0], limit)

@@ -84,8 +84,9 @@ class Walk:
     def take(self, wanted: int, deadline: float) -> Run:
         """The next rows, if any; perhaps more than `wanted`. Raises Unavailable at the deadline."""
         run = self._take(wanted, deadline)
-        if piece_size := self.scatter.ahead.piece_size:
-            self._backend.piece_sizes[self._entity.name, self.plan.path.name] = piece_size
+        ahead = self.scatter.ahead
+        if piece_size := ahead.piece_size:
+            self._backend.earlier_reads[self._entity.name, self.plan.path.name] = piece_size, ahead.evaluated
         # After reading, since writers may by then have stopped keeping these places whole.
         current = self._backend.lease.current(deadline=max(deadline, self._backend.tables.client.deadline()))
         if current is not self._layout and not self._is_kept(current):
@@ -115,8 +116,8 @@ class Walk:
         self._strays = bool(self.plan.path.index) and self._layout.may_have_strays(self._entity.name)
         self._requests = RangeQuery(tables, self.plan.path, self.query.consistent)
         shape = self._prepare(self._requests)
-        piece_size = self._backend.piece_sizes.get((self._entity.name, self.plan.path.name), 0)
-        self.scatter = Scatter(tables, ReadAhead(Merge(lanes, descending), shape, piece_size), self._fetch)
+        earlier = self._backend.earlier_reads.get((self._entity.name, self.plan.path.name), (0, 0))
+        self.scatter = Scatter(tables, ReadAhead(Merge(lanes, descending), shape, earlier), self._fetch)
 
     def _take(self, wanted: int, deadline: float) -> Run:
         if self.plan.covering:

@@ -22,7 +22,7 @@ class Backend:
         self.lease = self.catalogs.lease
         self.scheduler, self.meter, self.now = dynamodb.scheduler, dynamodb.meter, dynamodb.clock.now
         self.heat = Heat(self.scheduler.monotonic)
-        self.piece_sizes: dict[tuple[str, str], int] = {}  # in items, by entity and path
+        self.earlier_reads: dict[tuple[str, str], tuple[int, int]] = {}  # by entity and path, for ReadAhead
         self._connect = connect
         self._clients = {"dynamodb": dynamodb}
 
