@@ -22,6 +22,11 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the full-size and browser tests too")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("--long"):
+        pytest.skip("needs --long")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_second_requests():
     """On a busy machine they would change what tests count. tests/read/test_hedging.py allows them again."""

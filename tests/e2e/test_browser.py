@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.engines import ROOT
 
+pytestmark = pytest.mark.long
+
 SCHEMA = (ROOT / "tests/openapi/awkward.toml").read_text("utf-8").replace("stages.tenants.", "")
 ODD_NAMES = ("</script><img src=x onerror=alert(1)>", "![a](/a.png) *b* _c_")
 LOOPBACK_ONLY = [
@@ -53,9 +55,7 @@ def another_origin():
 
 
 @pytest.fixture(scope="module")
-def browser(request):
-    if not request.config.getoption("--long"):
-        pytest.skip("needs --long")
+def browser():
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium")

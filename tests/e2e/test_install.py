@@ -53,10 +53,8 @@ def wheel(source, tmp_path_factory):
 
 
 @pytest.fixture
-def install(request, tmp_path):
+def install(tmp_path):
     """Installs into a new project's own environment, and gives its `shardline` command."""
-    if not request.config.getoption("--long"):
-        pytest.skip("needs --long")
     run(UV, "venv", "--python", sys.executable, ".venv", cwd=tmp_path)
 
     def install(requirement):
@@ -88,6 +86,7 @@ def test_the_wheel_holds_every_module_and_data_file_and_nothing_else(source, whe
     assert {name for name in ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
+@pytest.mark.long
 def test_the_base_install_has_no_cdk_and_says_what_to_add(install, wheel, tmp_path):
     shardline, python = install(wheel), tmp_path / ".venv/bin/python"
     assert not [
@@ -108,6 +107,7 @@ def test_the_base_install_has_no_cdk_and_says_what_to_add(install, wheel, tmp_pa
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.long
 def test_a_new_project_runs_locally_and_synthesizes(
     install, source, wheel, tmp_path, tmp_path_factory, origin
 ):

@@ -184,11 +184,8 @@ def stored_parts(service):
     return [{name: int(item[name]["N"]) for name in ("bin", "id", "n")} for item in items if "n" in item]
 
 
-def test_through_10_000_writes_failing_events_repeated_batches_a_backfill_and_a_move(
-    long, start_service, report
-):
-    if not long:
-        pytest.skip("needs --long")
+@pytest.mark.long
+def test_through_10_000_writes_failing_events_repeated_batches_a_backfill_and_a_move(start_service, report):
     service = start_service(PARTS)
     url, writers, store = subscribe(service), Writers(service), service.connect()
     with store, failing_bus(service) as bus, ThreadPoolExecutor(WRITERS) as threads:

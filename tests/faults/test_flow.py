@@ -18,9 +18,7 @@ def clock():
 
 
 @pytest.fixture
-def wall(long):
-    if not long:
-        pytest.skip("timed by the wall clock; pass --long")
+def wall():
     return WallClock()
 
 
@@ -68,9 +66,8 @@ def test_and_but_for_the_calls_in_flight_when_a_large_reserve_runs_out(clock, ki
 
 @both_kinds
 @pytest.mark.parametrize("writers", [1, 16])
-def test_so_they_do_after_five_minutes_of_saved_capacity(clock, long, kind, writers, report):
-    if not long:
-        pytest.skip("300,000 items go before the first throttle; pass --long")
+@pytest.mark.long  # 300,000 items go before the first throttle
+def test_so_they_do_after_five_minutes_of_saved_capacity(clock, kind, writers, report):
     table = ingest(clock, Table(1000, 300), kind, end := {"batched": 600, "conditional": 100}[kind], writers)
     rate, share = table.rate(end * 0.7, end), table.throttled_share(end * 0.7)
     report(
@@ -159,6 +156,7 @@ def test_a_rate_that_the_caller_sets_is_kept(clock):
 
 @both_kinds
 @pytest.mark.parametrize("writers", [1, 4])
+@pytest.mark.long
 def test_the_capacity_is_held_by_the_wall_clock_too(wall, kind, writers, report):
     table = ingest(wall, Table(1000), kind, 30, writers)
     rate, share = table.rate(5, 30), table.throttled_share(5)
@@ -169,6 +167,7 @@ def test_the_capacity_is_held_by_the_wall_clock_too(wall, kind, writers, report)
     assert share < 0.05
 
 
+@pytest.mark.long
 def test_8_shards_take_6_times_the_writes_by_the_wall_clock_too(wall, report):
     rates = [
         ingest(WallClock(), Table(1000, per_key=True), "batched", 15, shards=shards).rate(3, 15)

@@ -51,9 +51,8 @@ def test_through_faults_a_backfill_and_two_moves():
 
 
 @pytest.mark.parametrize("seed", [2, 3])
-def test_the_same_with_10_000_writes(seed, long, report):
-    if not long:
-        pytest.skip("needs --long")
+@pytest.mark.long
+def test_the_same_with_10_000_writes(seed, report):
     ordeal, bus = run(seed, 400, 4, least_writes=10_000)
     report(f"{ordeal.writes:,} writes, {len(bus.changes):,} events; faults: {dict(bus.faults)}")
 

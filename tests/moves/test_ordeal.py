@@ -28,19 +28,14 @@ def run(seed, keys, rest, steps, least_writes=0, counting=3, **options):
 STEPS = [schema(16), schema(4), schema(4, regrouped=True)]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.long)])
 def test_no_write_is_lost_and_every_walk_is_exact_while_an_entity_moves_three_times(seed):
     ordeal = run(seed, 64, 24, STEPS)
     assert min(ordeal.walks[name] for name in ("table", "local", "global")) >= 5
 
 
-@pytest.fixture
-def long_only(long):
-    if not long:
-        pytest.skip("needs --long")
-
-
-def test_the_same_with_100_000_writes(long_only, report):
+@pytest.mark.long
+def test_the_same_with_100_000_writes(report):
     ordeal = run(3, 800, 1, STEPS, least_writes=100_000)
     report(f"{ordeal.writes:,} writes in {ordeal.cloud.clock.now:,.0f} s; walks: {dict(ordeal.walks)}")
 
@@ -50,12 +45,14 @@ def upset(seed):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_the_same_when_a_tenth_of_the_writes_are_paused_or_killed(long_only, seed):
+@pytest.mark.long
+def test_the_same_when_a_tenth_of_the_writes_are_paused_or_killed(seed):
     upset(seed)
 
 
 @pytest.mark.parametrize("race", WITHOUT_ITS_RULE)
-def test_but_not_without_the_rule_for_when(long_only, race, monkeypatch):
+@pytest.mark.long
+def test_but_not_without_the_rule_for_when(race, monkeypatch):
     monkeypatch.setattr(*WITHOUT_ITS_RULE[race])
     with pytest.raises(AssertionError, match=r"lost a write|counter is off|from a recount|old copy is left"):
         for seed in range(1, 11):  # the rarest of these races comes up in about half of the runs

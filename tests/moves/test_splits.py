@@ -141,7 +141,7 @@ def test_at_the_bound_a_split_whose_items_are_gone_makes_room(monkeypatch):
         stage.check()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 6))])
 def test_paging_over_random_splits_gives_each_item_once_and_in_order(seed):
     indexes = """
         indexes.by_level = { local = true, sort = ["level"] }

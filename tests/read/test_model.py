@@ -232,13 +232,13 @@ def check_question(world, seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "examples", "most_shards"), [("dynalite", 45, 32), ("ministack", 8, 8), ("moto", 4, 3)]
+    ("name", "examples", "most_shards"), [("dynalite", 450, 32), ("ministack", 80, 8), ("moto", 40, 3)]
 )
-def test_following_cursors_gives_each_match_once_and_in_order(request, name, examples, most_shards):
+def test_following_cursors_gives_each_match_once_and_in_order(request, long, name, examples, most_shards):
     url = request.getfixturevalue(name)
 
     # The sizes are drawn apart from the seed, so that a failure shrinks to few shards, indexes and rows.
-    @settings(max_examples=examples * (10 if request.config.getoption("--long") else 1))
+    @settings(max_examples=examples if long else examples // 20)
     @given(
         shards=st.integers(1, 2) | st.integers(1, most_shards),
         indexes=st.integers(0, 3),

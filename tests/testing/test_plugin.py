@@ -84,10 +84,8 @@ def test_a_missing_schema_is_named(tmp_path):
     )
 
 
-@pytest.mark.parametrize("number", [0, 1])
-def test_the_manuals_examples_pass(tmp_path, number, request):
-    if number and not request.config.getoption("--long"):
-        pytest.skip("needs --long")
+@pytest.mark.parametrize("number", [0, pytest.param(1, marks=pytest.mark.long)])
+def test_the_manuals_examples_pass(tmp_path, number):
     example = blocks(ROOT / "docs/testing.md", "python")[number]
     files = {"schema.toml": (ROOT / "schema.toml").read_text(), "test_example.py": example}
     assert "1 passed" in run_pytest(tmp_path, files)

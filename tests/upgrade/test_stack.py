@@ -12,9 +12,7 @@ from tests.upgrade.stack import ReleaseFailed, released_stack
 
 
 @pytest.fixture
-def stack(request, tmp_path):
-    if not request.config.getoption("--long"):
-        pytest.skip("pass --long")
+def stack(tmp_path):
     began = datetime.now(UTC)
     with released_stack(tmp_path) as stack:
         stack.began = began
@@ -34,6 +32,7 @@ def over_http(stack):
     return [(body, response.headers["ETag"]) for body, response in zip(bodies, responses, strict=True)]
 
 
+@pytest.mark.long
 def test_it_answers_the_same_can_go_back_and_goes_on_working(stack):
     store, catalog, served = stack.store, checks.catalog_items(stack.store), over_http(stack)
     checks.assert_answers_the_same(store, stack.answers)
