@@ -76,6 +76,7 @@ class OneShard:
             0,
         )
         self.store = store_on(self, "s-dev")
+        self.passing = range(COUNT)  # the places of the items that a filter lets through
 
     def __call__(self, operation, body, timeout):
         if operation == "GetItem":
@@ -107,9 +108,8 @@ class OneShard:
         }
         if len(page) == most:
             rest["LastEvaluatedKey"] = {"~s": {"S": self.keys[page[-1]]}}
-        return Reply(
-            200, b'{"Items":[%b],%b' % (b",".join(self.items[n] for n in page), json.dumps(rest).encode()[1:])
-        )
+        items = b",".join(self.items[n] for n in page if n in self.passing)
+        return Reply(200, b'{"Items":[%b],%b' % (items, json.dumps(rest).encode()[1:]))
 
 
 @pytest.mark.parametrize("descending", [False, True])
@@ -143,6 +143,20 @@ def test_a_later_read_without_a_limit_is_cut_sooner_and_one_with_a_limit_is_as_b
     pages.clear()
     shard.store["e"].query(_limit=900).page()
     assert pages == [901]
+
+
+@pytest.mark.parametrize(
+    "passing",
+    [set(range(COUNT)) - set(range(7, COUNT, 100)), range(3, COUNT, 50), range(700, COUNT, 1500), ()],
+    ids=["nearly all", "few", "under one a page", "none"],
+)
+@pytest.mark.parametrize("shape", ["even times", "common prefix"])
+def test_a_filter_does_not_multiply_the_requests(shape, passing):
+    shard = OneShard(shape)
+    shard.passing = passing
+    found = [item["n"] for item in shard.store["e"].query(_fields="n")]
+    assert found == [n for place, n in enumerate(shard.order) if place in passing]
+    assert shard.requests <= 8 * COUNT / PAGE_ITEMS  # twice the pieces that it should take
 
 
 def test_short_reads_after_a_long_one_are_one_request_again():

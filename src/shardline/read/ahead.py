@@ -15,7 +15,7 @@ WINDOW_ROWS = 100_000
 _PIECES_PER_PAGE = 4  # smaller requests come back sooner, so a wrong guess is put right sooner
 _MOST_PIECES, _MOST_AHEAD, _MOST_SCOUTS = 24, 8, 12
 _FEW_LANES = 4
-_FIRST_OF_LONG = 0.25  # of a piece: enough to show the density, if the read will be cut anyway
+_SAMPLE = 0.25  # of a piece: enough to show the density, if the read will be cut anyway
 _IN_VAIN = 0.29  # of a read with a limit: the most that may turn out to lie past it
 _FILTERED = 2  # items to a row, past which rows say little of how far a lane has read
 _FREE_ITEMS = 32  # about what fits in the 4 KB that any request is billed for
@@ -81,7 +81,7 @@ class ReadAhead:
         if endless and piece_size and self._shape and len(self.merge.lanes) <= _FEW_LANES:
             limit = self.piece_size = piece_size  # so cutting begins a whole page sooner
             if items > _PIECES_PER_PAGE * piece_size * len(self.merge.lanes):
-                limit = ceil(_FIRST_OF_LONG * piece_size)
+                limit = ceil(_SAMPLE * piece_size)
         for lane in self.merge.unfinished():
             if lane.reached is None and not lane.subranges[0].busy:
                 yield _started_read(lane, lane.subranges[0], limit)
@@ -139,6 +139,8 @@ class ReadAhead:
         piece_size, first = self.piece_size, subrange is lane.subranges[0]
         worth_cutting = subrange.seen_items and most > 1 and need > 2 * piece_size > 0 and spare >= piece_size
         if self._shape is not None and worth_cutting:
+            if not subrange.seen:
+                return _started_read(lane, subrange, _SAMPLE * piece_size)
             if subrange.far is None:
                 subrange.busy, subrange.asked = True, 1
                 return LaneRead(lane, subrange, 1, from_far_end=True)

@@ -12,6 +12,7 @@ from shardline.format.router import Place, places_of
 from shardline.read.ranges import Lookup, Range
 
 _SEEN_KEYS = 32
+_TELLING_KEYS = 4  # if a filter leaves fewer, they do not show where their page began
 
 
 class Fetched(Struct):
@@ -38,7 +39,7 @@ class Subrange(Struct, eq=False):
     keys: list[str] = []
     rows: list[Row] = []
     reached: str | None = None  # every key up to this one has been evaluated
-    seen: list[str] = []  # a sample of the keys of the latest page
+    seen: list[str] = []  # a sample of the keys of the latest page, if it shows their density
     seen_items: int = 0  # how many that page evaluated; 0 once a cut has used it
 
 
@@ -60,11 +61,9 @@ class Lane:
         subrange.keys += [key + self.suffix for key in page.keys] if self.suffix else page.keys
         subrange.rows += page.rows
         self.evaluated += page.evaluated
-        unfiltered = len(page.keys) == page.evaluated
+        telling = len(page.keys) >= min(page.evaluated, _TELLING_KEYS)
         earlier = [subrange.reached] if subrange.reached else []
-        subrange.seen = (
-            earlier + page.keys[:: len(page.keys) // _SEEN_KEYS + 1] if unfiltered or earlier else []
-        )
+        subrange.seen = earlier + page.keys[:: len(page.keys) // _SEEN_KEYS + 1] if telling or earlier else []
         subrange.seen_items = page.evaluated
         subrange.expected = max(subrange.expected - page.evaluated, page.evaluated)
         subrange.reached = page.last or (page.keys[-1] if page.keys else subrange.reached)
