@@ -6,7 +6,7 @@ from shardline import Invalid, Unavailable
 from shardline.jobs import splitting
 from shardline.jobs.ranges import SPLITS
 from tests.moves.heat import HOT, KINDS, Heated
-from tests.moves.small import filled, read_all, reading, schema, stored_readings
+from tests.moves.small import ROLLUP, filled, read_all, reading, schema, stored_readings
 from tests.support.cloud import Cloud
 
 SMALL = 1 / 200  # of the rates, so that a run takes seconds
@@ -129,6 +129,20 @@ def test_a_split_by_hand_finds_the_partition_of_a_date(index):
 def test_a_split_by_hand_advises_a_range_only_where_one_would_help(shards, cause):
     with Cloud(schema("shards = 8")) as cloud, pytest.raises(Invalid, match=cause):
         cloud.connect().operator.split("reading", {"site": "north"}, shards)
+
+
+@pytest.mark.parametrize(
+    ("name", "partition", "cause"),
+    [
+        ("reading", {"site": ""}, "site: a key field cannot be empty"),
+        ("kinds", {"kind": "rain"}, "is a rollup"),
+    ],
+)
+def test_a_split_by_hand_refuses_what_cannot_be_split(name, partition, cause):
+    with Cloud(schema("shards = [1, 4]" + ROLLUP)) as cloud:
+        with pytest.raises(Invalid, match=cause):
+            cloud.connect().operator.split(name, partition, 4)
+        assert not splits(cloud) and not cloud.catalog.move
 
 
 def test_at_the_bound_a_split_whose_items_are_gone_makes_room(monkeypatch):

@@ -79,12 +79,13 @@ def split(entity: str, values: dict[str, str], shards: int, index: str | None, s
 def sweep(name: str | None, stage: Stage, yes: bool) -> None:
     """Delete the data of a removed entity or field.
 
-    NAME is ENTITY or ENTITY.FIELD. Without it, this lists what has been removed and is still stored.
+    NAME is ENTITY or ENTITY.FIELD. Without it, this lists what has been removed and awaits a sweep.
     """
     operator = stage.open().operator
     known = operator.sweepable()
     if name is None:
-        click.echo("\n".join(known) or "Nothing that was removed is still stored.")
+        none = f"Nothing awaits a sweep. {stage.status_command} lists any that is under way."
+        click.echo("\n".join(known) or none)
         return
     if name in known and not yes:
         click.confirm(f"Delete all that is stored of {name} in stage {stage.name}, for good?", abort=True)

@@ -16,6 +16,8 @@ def split_by_hand(
 ) -> None:
     layout = backend.lease.current(max_age=0)
     entity = layout.schema.entity(name)
+    if entity.rollup:
+        raise Invalid(f"{name} is a rollup, whose partitions are not split; deploy it with more shards")
     known = [one.name for one in entity.indexes.values() if not one.local]
     if index is not None and index not in known:
         raise Invalid(
@@ -24,6 +26,8 @@ def split_by_hand(
     path, key = layout.catalog.entities[name].paths[index or TABLE], entity.declaring(index)
     if texts.keys() != set(path.partition):
         raise Invalid(f"a partition of this path is named by {', '.join(path.partition) or 'no field'} alone")
+    if empty := next((field for field in entity.key if texts.get(field) == ""), None):
+        raise Invalid(f"{empty}: a key field cannot be empty", empty)
     fields = [entity.fields[field] for field in path.partition]
     parts = (key_part(path.key_type(f), parse_value(f, texts[f.name], text=True)) for f in fields)
     partition = "".join(part + END for part in parts)
