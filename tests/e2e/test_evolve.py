@@ -38,11 +38,6 @@ def spread(number):
 
 
 @pytest.fixture(scope="module")
-def long(request):
-    return request.config.getoption("--long")
-
-
-@pytest.fixture(scope="module")
 def service(start_service):
     return start_service(BASE)
 

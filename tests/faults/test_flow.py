@@ -17,11 +17,6 @@ def clock():
     return Simulation()
 
 
-@pytest.fixture
-def wall():
-    return WallClock()
-
-
 def load(clock, table, kind, items, **options):
     """The seconds that it takes to write so many items."""
     new_writer, changes = writer_on(clock, table, **options)
@@ -157,8 +152,8 @@ def test_a_rate_that_the_caller_sets_is_kept(clock):
 @both_kinds
 @pytest.mark.parametrize("writers", [1, 4])
 @pytest.mark.long
-def test_the_capacity_is_held_by_the_wall_clock_too(wall, kind, writers, report):
-    table = ingest(wall, Table(1000), kind, 30, writers)
+def test_the_capacity_is_held_by_the_wall_clock_too(kind, writers, report):
+    table = ingest(WallClock(), Table(1000), kind, 30, writers)
     rate, share = table.rate(5, 30), table.throttled_share(5)
     report(
         kind, writers, f"{rate:.0f}/s, {share:.1%} throttled; with the start, {table.throttled_share():.1%}"
@@ -168,7 +163,7 @@ def test_the_capacity_is_held_by_the_wall_clock_too(wall, kind, writers, report)
 
 
 @pytest.mark.long
-def test_8_shards_take_6_times_the_writes_by_the_wall_clock_too(wall, report):
+def test_8_shards_take_6_times_the_writes_by_the_wall_clock_too(report):
     rates = [
         ingest(WallClock(), Table(1000, per_key=True), "batched", 15, shards=shards).rate(3, 15)
         for shards in (1, 8)
